@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.22)
+project(nvbandwidth VERSION 1.0.0 LANGUAGES CXX
+        DESCRIPTION "Bandwidth and latency of every path between GPUs, on one host or many")
+
+option(MULTINODE "Build with MPI, for runs on several ranks" ON)
+option(NVBANDWIDTH_SIMULATOR "Build the simulated driver and nvbandwidth-sim" ON)
+option(NVBANDWIDTH_TESTS "Build the tests, which need GoogleTest and RapidCheck" OFF)
+option(NVBANDWIDTH_WERROR "Treat warnings as errors" OFF)
+option(NVBANDWIDTH_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(kernels)
+
+# One library for each folder. What it links is all that it may use.
+nvbandwidth_library(model src/model fmt::fmt)
+nvbandwidth_library(testcases testcases nvbandwidth_model)
+nvbandwidth_library(analysis src/analysis nvbandwidth_model)
+nvbandwidth_library(doctor src/doctor nvbandwidth_model)
+nvbandwidth_library(output src/output nvbandwidth_model nlohmann_json::nlohmann_json)
+nvbandwidth_library(input src/input nvbandwidth_model nlohmann_json::nlohmann_json)
+nvbandwidth_library(cuda src/cuda nvbandwidth_model nvbandwidth_kernels nvbandwidth_cuda_headers ${CMAKE_DL_LIBS})
+
+if(NVBANDWIDTH_SIMULATOR OR NVBANDWIDTH_TESTS)
+  add_subdirectory(tests/sim)
+endif()
+if(NVBANDWIDTH_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "nvbandwidth/cuda/shared_library.hpp"
+#include "nvbandwidth/model/gpu.hpp"
+
+namespace nvbandwidth {
+
+// NVIDIA's management library, which is optional: without it, or when a query fails, the answer is "unknown".
+// GPUs are named by UUID. Any thread may call the queries.
+class Nvml {
+public:
+    Nvml();
+    ~Nvml();
+    Nvml(const Nvml&) = delete;
+    Nvml& operator=(const Nvml&) = delete;
+
+    [[nodiscard]] bool available() const { return available_; }
+    [[nodiscard]] std::string driverVersion() const;
+    [[nodiscard]] GpuLinks links(const std::string& uuid) const;
+    [[nodiscard]] std::optional<PcieLink> pcie(const std::string& uuid) const;
+    [[nodiscard]] std::vector<std::string> throttling(const std::string& uuid) const;
+    [[nodiscard]] std::map<std::string, std::uint64_t> errorCounters(const std::string& uuid) const;
+    [[nodiscard]] std::optional<int> processCount(const std::string& uuid) const;
+
+private:
+    SharedLibrary library_;
+    bool available_ = false;
+};
+
+}  // namespace nvbandwidth

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace nvbandwidth {
+
+// An index into Topology::gpus.
+using GpuId = int;
+inline constexpr GpuId noGpu = -1;
+
+struct PcieLink {
+    int generation = 0;
+    int width = 0;
+    int maxGeneration = 0;
+    int maxWidth = 0;
+
+    template <class Archive>
+    void serialize(Archive& archive) {
+        archive(generation, width, maxGeneration, maxWidth);
+    }
+};
+
+struct NvLinks {
+    int live = 0;
+    std::vector<int> down;                // Numbers of the links that exist and are not up.
+    double gbpsPerLink = 0;               // Nominal, one direction.
+    int toSwitch = 0;                     // How many of the live links end at an NVSwitch.
+    std::vector<std::string> peerBusIds;  // One entry for each live link that ends at another GPU.
+
+    template <class Archive>
+    void serialize(Archive& archive) {
+        archive(live, down, gbpsPerLink, toSwitch, peerBusIds);
+    }
+};
+
+struct Fabric {
+    std::string clusterUuid;  // Empty where NVML gives all zeros: no NVLink beyond the host.
+    unsigned cliqueId = 0;
+    bool ready = false;  // Registration with the fabric has finished and succeeded.
+    bool degraded = false;
+
+    template <class Archive>
+    void serialize(Archive& archive) {
+        archive(clusterUuid, cliqueId, ready, degraded);
+    }
+};
+
+// What NVML says of a GPU and does not change during a run. An empty optional means unknown.
+struct GpuLinks {
+    std::optional<NvLinks> nvlinks;  // Known to have none: present, with no links.
+    std::optional<Fabric> fabric;    // Known to have none: present, with no cluster UUID.
+    double c2cGbps = 0;              // Nominal rate to the CPU in one direction; 0 without NVLink-C2C.
+    std::optional<bool> mig;
+    std::optional<bool> confidential;
+    std::optional<bool> virtualised;
+    std::optional<std::uint64_t> bar1Bytes;
+    std::optional<std::uint64_t> bar1FreeBytes;
+
+    template <class Archive>
+    void serialize(Archive& archive) {
+        archive(nvlinks, fabric, c2cGbps, mig, confidential, virtualised, bar1Bytes, bar1FreeBytes);
+    }
+};
+
+// What is seen of a GPU while the job runs.
+struct GpuHealth {
+    std::optional<PcieLink> pcie;                      // Read under load, since an idle link slows down.
+    std::map<std::string, std::uint64_t> errorsRisen;  // Link error counters, by how much they rose.
+    std::vector<std::string> throttling;               // Reasons seen under load.
+    std::optional<int> processes;                      // Compute processes on the GPU, this job's included.
+    std::optional<int> hostBufferNode;                 // The NUMA node that its host buffers are really on.
+
+    template <class Archive>
+    void serialize(Archive& archive) {
+        archive(pcie, errorsRisen, throttling, processes, hostBufferNode);
+    }
+};
+
+// One GPU as one rank sees it. Ranks that share a GPU have an entry each, with the same UUID.
+struct Gpu {
+    int rank = 0;
+    int ordinal = 0;      // Among the GPUs that the rank sees.
+    int matrixIndex = 0;  // The number that users see in matrices and findings.
+    std::string problem;  // Why it cannot be used; empty when it can.
+
+    std::string name;
+    std::string uuid;           // "GPU-8-4-4-4-12", in lower case. Empty for a rank without a GPU.
+    std::string busId;          // "0000:19:00.0", in lower case, as in sysfs.
+    int computeCapability = 0;  // 90 for sm_90.
+    int smCount = 0;
+    int numaNode = -1;
+    std::uint64_t memoryBytes = 0;
+    std::uint64_t freeBytes = 0;
+    std::uint64_t cacheBytes = 0;
+    double memoryPinGbps = 0;
+    bool exclusiveMode = false;
+    bool fabricHandles = false;  // These four are the driver's claims, not proof.
+    bool multicast = false;
+    bool gpuDirectRdma = false;
+    bool dmaBuf = false;
+    std::vector<std::string> peerAccessUuids;  // Visible GPUs to which the driver offers peer access.
+    std::vector<std::string> visibleUuids;     // Every GPU that the rank sees.
+
+    GpuLinks links;
+    GpuHealth health;
+
+    [[nodiscard]] bool usable() const { return problem.empty(); }
+
+    template <class Archive>
+    void serialize(Archive& archive) {
+        archive(rank, ordinal, matrixIndex, problem, name, uuid, busId, computeCapability, smCount, numaNode,
+                memoryBytes, freeBytes, cacheBytes, memoryPinGbps, exclusiveMode, fabricHandles, multicast,
+                gpuDirectRdma, dmaBuf, peerAccessUuids, visibleUuids, links, health);
+    }
+};
+
+}  // namespace nvbandwidth

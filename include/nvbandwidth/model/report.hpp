@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "nvbandwidth/model/matrix.hpp"
+#include "nvbandwidth/model/settings.hpp"
+#include "nvbandwidth/model/topology.hpp"
+
+namespace nvbandwidth {
+
+enum class Status : std::uint8_t { Passed, Waived, Error, NotFound };
+
+// "Passed", "Waived", "Error" or "Not Found".
+std::string_view nameOf(Status status);
+
+struct TestcaseResult {
+    std::string name;
+    Status status = Status::Passed;
+    std::string reason;                    // Why it is waived, or what failed.
+    std::vector<Matrix> matrices;          // Empty when it never ran. A failed testcase keeps its good cells.
+    int rounds = 0;                        // Sets of simultaneous transfers, second measurements included.
+    Schedule schedule = Schedule::Serial;  // What ran, so never Auto.
+    double seconds = 0;
+    // What the run chose for itself, such as "kernel nvswitch write" -> "wide".
+    std::map<std::string, std::string> choices;
+};
+
+enum class Severity : std::uint8_t { Note, Warning, Error };
+
+// "note", "warning" or "error".
+std::string_view nameOf(Severity severity);
+
+struct Finding {
+    std::string code;  // Stable and in kebab case: "slow-gpu", "no-imex-channel".
+    Severity severity = Severity::Note;
+    std::vector<int> gpus;    // Gpu::matrixIndex of the GPUs at fault.
+    std::string message;      // One line.
+    std::string fix;          // One line; empty when there is nothing to do.
+    bool failsCheck = false;  // Too slow, which is exit status 3 with --check and nothing without.
+};
+
+struct Verdict {
+    bool passed = false;
+    std::string summary;
+};
+
+enum class CheckStatus : std::uint8_t { Ok, Unknown, Note, Warning, Error };
+
+// "ok", "unknown", "note", "warning" or "error".
+std::string_view nameOf(CheckStatus status);
+
+// One line of --doctor.
+struct DoctorCheck {
+    std::string topic;  // Stable and in kebab case: "pcie-width", "memlock".
+    CheckStatus status = CheckStatus::Unknown;
+    std::string detail;  // One line that names the hosts or GPUs it is about.
+    std::string fix;
+};
+
+struct Versions {
+    std::string program;  // "v1.0.0"
+    std::string git;
+    std::string mpi;  // Empty in a build without MPI.
+    int cudaRuntime = 0;
+    int cudaDriver = 0;
+    std::string driver;
+};
+
+// The whole outcome of a run. Every output format is written from it.
+struct Report {
+    Versions versions;
+    std::string startedAt;  // ISO 8601, UTC.
+    bool simulated = false;
+    Settings settings;
+    Topology topology;
+    std::vector<TestcaseResult> testcases;
+    std::vector<Finding> findings;
+    std::vector<DoctorCheck> doctor;  // Only with --doctor.
+    std::optional<Verdict> verdict;   // Only with --check.
+    std::vector<std::string> errors;  // Failures of the run as a whole.
+    bool usageError = false;
+    bool complete = true;  // False while the run goes on, and after it was cut short.
+};
+
+enum class ExitStatus : std::uint8_t { Done = 0, Failed = 1, Usage = 2, TooSlow = 3 };
+
+ExitStatus exitStatusOf(const Report& report);
+
+}  // namespace nvbandwidth

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "nvbandwidth/model/route.hpp"
+
+namespace nvbandwidth {
+
+inline constexpr std::uint64_t kibibyte = 1024;
+inline constexpr std::uint64_t mebibyte = 1024 * kibibyte;
+inline constexpr std::uint64_t gibibyte = 1024 * mebibyte;
+
+enum class Schedule : std::uint8_t { Auto, Serial, Parallel };
+enum class MpiBuffers : std::uint8_t { Auto, Device, Host };
+
+std::string_view nameOf(Schedule schedule);
+std::string_view nameOf(MpiBuffers buffers);
+
+// How to measure. An empty optional leaves the choice to the program.
+struct Settings {
+    std::uint64_t bufferBytes = 512 * mebibyte;
+    bool bufferSizeGiven = false;  // Otherwise a slow network may be measured with part of the buffer.
+    std::optional<int> samples;
+    std::optional<int> loopCount;
+    bool useMean = false;
+    bool verify = true;
+    bool affinity = true;
+    bool hugePages = false;
+    bool nvlinkScheduling = true;
+    std::optional<Route> route;
+    MpiBuffers mpiBuffers = MpiBuffers::Auto;
+    Schedule schedule = Schedule::Auto;
+    std::int64_t targetPairs = -1;     // -1 for all.
+    std::vector<std::string> pair;     // Two GPU UUIDs, or none.
+    std::vector<std::uint64_t> sizes;  // Ascending; empty without a sweep.
+    std::optional<double> soakSeconds;
+    std::optional<int> repeats;
+    double timeoutSeconds = 60;
+};
+
+}  // namespace nvbandwidth

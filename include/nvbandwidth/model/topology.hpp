@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "nvbandwidth/model/gpu.hpp"
+#include "nvbandwidth/model/host_facts.hpp"
+#include "nvbandwidth/model/route.hpp"
+
+namespace nvbandwidth {
+
+struct Process {
+    std::string host;
+    std::string bootId;         // Equal for ranks on one kernel, even in different containers.
+    std::string driverVersion;  // "580.178.04"; empty when unknown.
+    int cudaDriverVersion = 0;  // 13000; 0 without a driver.
+    bool hasNvml = false;
+    std::optional<bool> mpiClaimsCuda;  // Empty when the library has no way to say.
+    std::string ungatedBecause;         // Why work cannot be held behind a gate; empty when it can.
+    std::uint64_t availableHostBytes = 0;
+    std::vector<int> numaNodes;  // Those with memory that this rank may use.
+    HostFacts facts;
+
+    template <class Archive>
+    void serialize(Archive& archive) {
+        archive(host, bootId, driverVersion, cudaDriverVersion, hasNvml, mpiClaimsCuda, ungatedBecause,
+                availableHostBytes, numaNodes, facts);
+    }
+};
+
+// Everything known about the job. Only rank 0 holds it.
+struct Topology {
+    std::vector<Process> processes;  // By rank.
+    // First the GPU of each rank, so that its GpuId is the rank; then the other GPUs that rank 0 uses.
+    std::vector<Gpu> gpus;
+    std::vector<GpuId> processGpus;  // The GPUs of the single-process testcases, in matrix order.
+    RouteTable deviceRoutes;         // To a peer's GPU memory. Empty when no testcase needs it.
+    RouteTable hostRoutes;           // To host memory near a peer. Likewise.
+
+    [[nodiscard]] int rankCount() const { return static_cast<int>(processes.size()); }
+    [[nodiscard]] const Process& processOf(GpuId gpu) const { return processes.at(gpus.at(gpu).rank); }
+    // The GPUs of the multinode testcases: one for each rank.
+    [[nodiscard]] std::vector<GpuId> rankGpus() const;
+
+    // One host name and one kernel: the ranks can pass each other file descriptors.
+    [[nodiscard]] bool sameHost(GpuId a, GpuId b) const;
+    // One kernel, perhaps in different containers.
+    [[nodiscard]] bool sameMachine(GpuId a, GpuId b) const;
+    [[nodiscard]] bool sameDevice(GpuId a, GpuId b) const;
+    // NVML puts both in one clique of one multinode NVLink cluster.
+    [[nodiscard]] bool sameClique(GpuId a, GpuId b) const;
+    // NVML puts both in multinode NVLink cliques, and not in the same one.
+    [[nodiscard]] bool differentCliques(GpuId a, GpuId b) const;
+    [[nodiscard]] bool simulated() const;
+
+    // "GPU 3 (node-a, device 1, GPU-..., 0000:19:00.0)".
+    [[nodiscard]] std::string describe(GpuId gpu) const;
+    // " on HOST, rank = N", the words by which scripts find the rank at fault.
+    [[nodiscard]] std::string onRank(int rank) const;
+};
+
+// What data crosses on its way. Only cells of one kind are comparable.
+enum class LinkKind : std::uint8_t {
+    Unknown,
+    LocalMemory,  // Within one GPU, ranks that share it included.
+    HostPcie,
+    HostC2c,
+    PeerPcie,
+    NvLink,  // Directly between two GPUs.
+    NvSwitch,
+    PeerHost,    // Host memory of another GPU's NUMA node or host.
+    WithinHost,  // MPI or NCCL between ranks of one machine.
+    Network,     // MPI or NCCL between machines.
+};
+
+// "unknown", "local-memory", "host-pcie", "host-c2c", "peer-pcie", "nvlink", "nvswitch", "peer-host",
+// "within-host" or "network".
+std::string_view nameOf(LinkKind link);
+
+LinkKind peerLink(const Topology& topology, GpuId a, GpuId b);
+LinkKind hostLink(const Gpu& gpu);
+
+}  // namespace nvbandwidth

@@ -1,0 +1,54 @@
+// The words for the model's enumerations, in the order of their values. They are part of the output formats.
+#include <initializer_list>
+
+#include "nvbandwidth/model/report.hpp"
+
+namespace nvbandwidth {
+namespace {
+
+template <class Enum>
+std::string_view pickName(Enum value, std::initializer_list<std::string_view> names) {
+    const auto index = static_cast<std::size_t>(value);
+    return index < names.size() ? names.begin()[index] : "";
+}
+
+}  // namespace
+
+std::string_view nameOf(Route route) {
+    return pickName(route, {"none", "direct", "fabric", "fd", "ipc", "mpi-host", "mpi-device", "nccl"});
+}
+
+std::string_view nameOf(LinkKind link) {
+    return pickName(link, {"unknown", "local-memory", "host-pcie", "host-c2c", "peer-pcie", "nvlink",
+                           "nvswitch", "peer-host", "within-host", "network"});
+}
+
+std::string_view nameOf(Schedule schedule) {
+    return pickName(schedule, {"auto", "serial", "parallel"});
+}
+
+std::string_view nameOf(MpiBuffers buffers) {
+    return pickName(buffers, {"auto", "device", "host"});
+}
+
+std::string_view nameOf(Unit unit) {
+    return pickName(unit, {"GB/s", "ns"});
+}
+
+std::string_view nameOf(Traffic traffic) {
+    return pickName(traffic, {"one-way", "contended", "two-way", "aggregate", "local-access"});
+}
+
+std::string_view nameOf(Status status) {
+    return pickName(status, {"Passed", "Waived", "Error", "Not Found"});
+}
+
+std::string_view nameOf(Severity severity) {
+    return pickName(severity, {"note", "warning", "error"});
+}
+
+std::string_view nameOf(CheckStatus status) {
+    return pickName(status, {"ok", "unknown", "note", "warning", "error"});
+}
+
+}  // namespace nvbandwidth
