@@ -1,0 +1,226 @@
+#ifdef NVBANDWIDTH_HAS_NVML
+
+#include "nvbandwidth/cuda/nvml.hpp"
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <utility>
+
+#include "nvml_device.hpp"
+
+namespace nvbandwidth {
+namespace {
+
+std::optional<nvml::Device> findNvmlDevice(const SharedLibrary& library, bool available,
+                                           const std::string& uuid) {
+    if (!available || !uuid.starts_with("GPU-")) {
+        return std::nullopt;
+    }
+    nvmlDevice_t card{};
+    if (NVBANDWIDTH_NVML(library, nvmlDeviceGetHandleByUUID, uuid.c_str(), &card) == NVML_SUCCESS) {
+        return nvml::Device{library, card, card};
+    }
+    // CUDA gives a MIG instance's own UUID, which NVML knows under another prefix.
+    const std::string migUuid = "MIG" + uuid.substr(uuid.find('-'));
+    nvmlDevice_t instance{};
+    if (NVBANDWIDTH_NVML(library, nvmlDeviceGetHandleByUUID, migUuid.c_str(), &instance) == NVML_SUCCESS &&
+        NVBANDWIDTH_NVML(library, nvmlDeviceGetDeviceHandleFromMigDeviceHandle, instance, &card) ==
+            NVML_SUCCESS) {
+        return nvml::Device{library, card, instance};
+    }
+    return std::nullopt;
+}
+
+// A feature that is not supported is known to be off.
+std::optional<bool> featureState(nvmlReturn_t status, bool on) {
+    if (status != NVML_SUCCESS && status != NVML_ERROR_NOT_SUPPORTED) {
+        return std::nullopt;
+    }
+    return status == NVML_SUCCESS && on;
+}
+
+std::optional<bool> readMig(const nvml::Device& device) {
+    if (device.instance != device.card) {
+        return true;
+    }
+    unsigned current = 0;
+    unsigned pending = 0;
+    const nvmlReturn_t status =
+        NVBANDWIDTH_NVML(device.library, nvmlDeviceGetMigMode, device.card, &current, &pending);
+    return featureState(status, current == NVML_DEVICE_MIG_ENABLE);
+}
+
+std::optional<bool> readConfidential(const SharedLibrary& library) {
+    nvmlConfComputeSystemState_t state{};
+    const nvmlReturn_t status = NVBANDWIDTH_NVML(library, nvmlSystemGetConfComputeState, &state);
+    return featureState(status, state.ccFeature == NVML_CC_SYSTEM_FEATURE_ENABLED);
+}
+
+std::optional<bool> readVirtualised(const nvml::Device& device) {
+    nvmlGpuVirtualizationMode_t mode{};
+    if (NVBANDWIDTH_NVML(device.library, nvmlDeviceGetVirtualizationMode, device.card, &mode) !=
+        NVML_SUCCESS) {
+        return std::nullopt;
+    }
+    return mode == NVML_GPU_VIRTUALIZATION_MODE_PASSTHROUGH || mode == NVML_GPU_VIRTUALIZATION_MODE_VGPU;
+}
+
+struct ErrorCounter {
+    unsigned field;
+    const char* name;
+};
+
+// Entries into PCIe recovery are left out: a healthy link makes one whenever it changes speed.
+constexpr std::array<ErrorCounter, 4> pcieCounters{{
+    {NVML_FI_DEV_PCIE_REPLAY_COUNTER, "PCIe replays"},
+    {NVML_FI_DEV_PCIE_COUNT_CORRECTABLE_ERRORS, "PCIe correctable errors"},
+    {NVML_FI_DEV_PCIE_COUNT_NON_FATAL_ERROR, "PCIe uncorrectable errors"},
+    {NVML_FI_DEV_PCIE_COUNT_FATAL_ERROR, "PCIe uncorrectable errors"},
+}};
+
+// A GPU has either the first three or, from Blackwell on, the rest. CUDA 12.3 has no names for those.
+constexpr std::array<ErrorCounter, 7> nvlinkCounters{{
+    {NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY, "NVLink replays"},
+    {NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY, "NVLink recoveries"},
+    {NVML_FI_DEV_NVLINK_ERROR_DL_CRC, "NVLink CRC errors"},
+    {208, "NVLink receive errors"},
+    {215, "NVLink recoveries"},
+    {219, "NVLink effective errors"},
+    {221, "NVLink symbol errors"},
+}};
+
+constexpr std::array<ErrorCounter, 2> c2cCounters{{{231, "C2C CRC errors"}, {232, "C2C replays"}}};
+
+constexpr std::array<std::pair<unsigned long long, const char*>, 5> throttleReasons{{
+    {nvmlClocksEventReasonSwPowerCap, "power cap"},
+    {nvmlClocksThrottleReasonHwSlowdown, "hardware slowdown"},
+    {nvmlClocksEventReasonSwThermalSlowdown, "software thermal slowdown"},
+    {nvmlClocksThrottleReasonHwThermalSlowdown, "hardware thermal slowdown"},
+    {nvmlClocksThrottleReasonHwPowerBrakeSlowdown, "power brake"},
+}};
+
+}  // namespace
+
+Nvml::Nvml()
+    : library_("libnvidia-ml.so.1"), available_(NVBANDWIDTH_NVML(library_, nvmlInit) == NVML_SUCCESS) {}
+
+Nvml::~Nvml() {
+    if (available_) {
+        NVBANDWIDTH_NVML(library_, nvmlShutdown);
+    }
+}
+
+std::string Nvml::driverVersion() const {
+    std::array<char, NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE + 1> text{};
+    if (!available_ || NVBANDWIDTH_NVML(library_, nvmlSystemGetDriverVersion, text.data(),
+                                        NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE) != NVML_SUCCESS) {
+        return {};
+    }
+    return text.data();
+}
+
+GpuLinks Nvml::links(const std::string& uuid) const {
+    GpuLinks links;
+    const auto device = findNvmlDevice(library_, available_, uuid);
+    if (!device) {
+        return links;
+    }
+    nvml::readInterconnect(*device, links);
+    links.mig = readMig(*device);
+    links.confidential = readConfidential(library_);
+    links.virtualised = readVirtualised(*device);
+    nvmlBAR1Memory_t bar1{};
+    if (NVBANDWIDTH_NVML(library_, nvmlDeviceGetBAR1MemoryInfo, device->instance, &bar1) == NVML_SUCCESS) {
+        links.bar1Bytes = bar1.bar1Total;
+        links.bar1FreeBytes = bar1.bar1Free;
+    }
+    return links;
+}
+
+std::optional<PcieLink> Nvml::pcie(const std::string& uuid) const {
+    const auto device = findNvmlDevice(library_, available_, uuid);
+    unsigned generation = 0;
+    unsigned width = 0;
+    unsigned maxGeneration = 0;
+    unsigned maxWidth = 0;
+    if (!device ||
+        NVBANDWIDTH_NVML(library_, nvmlDeviceGetCurrPcieLinkGeneration, device->card, &generation) !=
+            NVML_SUCCESS ||
+        NVBANDWIDTH_NVML(library_, nvmlDeviceGetCurrPcieLinkWidth, device->card, &width) != NVML_SUCCESS ||
+        NVBANDWIDTH_NVML(library_, nvmlDeviceGetMaxPcieLinkGeneration, device->card, &maxGeneration) !=
+            NVML_SUCCESS ||
+        NVBANDWIDTH_NVML(library_, nvmlDeviceGetMaxPcieLinkWidth, device->card, &maxWidth) != NVML_SUCCESS ||
+        generation == 0 || width == 0) {
+        return std::nullopt;
+    }
+    return PcieLink{static_cast<int>(generation), static_cast<int>(width), static_cast<int>(maxGeneration),
+                    static_cast<int>(maxWidth)};
+}
+
+std::vector<std::string> Nvml::throttling(const std::string& uuid) const {
+    const auto device = findNvmlDevice(library_, available_, uuid);
+    unsigned long long active = 0;
+    if (!device || NVBANDWIDTH_NVML(library_, nvmlDeviceGetCurrentClocksEventReasons, device->card,
+                                    &active) != NVML_SUCCESS) {
+        return {};
+    }
+    std::vector<std::string> reasons;
+    for (const auto& [bit, name] : throttleReasons) {
+        if ((active & bit) != 0) {
+            reasons.emplace_back(name);
+        }
+    }
+    return reasons;
+}
+
+std::map<std::string, std::uint64_t> Nvml::errorCounters(const std::string& uuid) const {
+    const auto device = findNvmlDevice(library_, available_, uuid);
+    if (!device) {
+        return {};
+    }
+    std::vector<nvml::FieldId> ids;
+    std::vector<const char*> names;
+    const auto ask = [&](std::span<const ErrorCounter> counters, std::uint64_t linkCount) {
+        for (const ErrorCounter& counter : counters) {
+            for (unsigned link = 0; link < linkCount; ++link) {
+                ids.push_back({counter.field, link});
+                names.push_back(counter.name);
+            }
+        }
+    };
+    const nvml::LinkCounts counts = nvml::readLinkCounts(*device);
+    ask(pcieCounters, 1);
+    ask(nvlinkCounters, counts.nvlink.value.value_or(0));
+    ask(c2cCounters, counts.c2c.value.value_or(0));
+
+    std::map<std::string, std::uint64_t> totals;
+    const std::vector<nvml::Field> fields = nvml::readFields(*device, ids);
+    for (std::size_t index = 0; index < fields.size(); ++index) {
+        if (fields[index].value) {
+            totals[names[index]] += *fields[index].value;
+        }
+    }
+    return totals;
+}
+
+std::optional<int> Nvml::processCount(const std::string& uuid) const {
+    const auto device = findNvmlDevice(library_, available_, uuid);
+    if (!device) {
+        return std::nullopt;
+    }
+    // Asked with no room, NVML gives a size to allocate, which may be more than the count.
+    constexpr unsigned room = 256;
+    std::vector<nvmlProcessInfo_t> processes(room);
+    unsigned count = room;
+    const nvmlReturn_t status = NVBANDWIDTH_NVML(library_, nvmlDeviceGetComputeRunningProcesses,
+                                                 device->instance, &count, processes.data());
+    if (status != NVML_SUCCESS && status != NVML_ERROR_INSUFFICIENT_SIZE) {
+        return std::nullopt;
+    }
+    return static_cast<int>(count);
+}
+
+}  // namespace nvbandwidth
+
+#endif

@@ -1,0 +1,38 @@
+// Built without nvml.h, the library cannot be called, and every answer is "unknown".
+#ifndef NVBANDWIDTH_HAS_NVML
+
+#include "nvbandwidth/cuda/nvml.hpp"
+
+namespace nvbandwidth {
+
+Nvml::Nvml() : library_("libnvidia-ml.so.1") {}
+
+Nvml::~Nvml() = default;
+
+std::string Nvml::driverVersion() const {
+    return {};
+}
+
+GpuLinks Nvml::links(const std::string& /*uuid*/) const {
+    return {};
+}
+
+std::optional<PcieLink> Nvml::pcie(const std::string& /*uuid*/) const {
+    return std::nullopt;
+}
+
+std::vector<std::string> Nvml::throttling(const std::string& /*uuid*/) const {
+    return {};
+}
+
+std::map<std::string, std::uint64_t> Nvml::errorCounters(const std::string& /*uuid*/) const {
+    return {};
+}
+
+std::optional<int> Nvml::processCount(const std::string& /*uuid*/) const {
+    return std::nullopt;
+}
+
+}  // namespace nvbandwidth
+
+#endif
