@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "nvbandwidth/model/report.hpp"
+
+namespace nvbandwidth {
+
+// Each gives a whole document in valid UTF-8, whatever text the report holds. See docs/output-formats.md.
+std::string toJson(const Report& report);
+std::string toCsv(const Report& report);
+std::string toPrometheus(const Report& report);
+std::string toJunit(const Report& report);
+std::string toHtml(const Report& report);
+
+}  // namespace nvbandwidth

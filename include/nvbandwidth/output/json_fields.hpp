@@ -1,0 +1,250 @@
+#pragma once
+
+// The keys of the JSON result, listed once for its writer and its reader. docs/result.schema.json describes
+// them. A visitor has these members:
+//   field(key, member)               always present; an empty optional is null
+//   sparse(key, member)              left out while empty or false; a key that is added later must be sparse
+//   figure(key, number, known)       null unless known
+//   grid(key, cells, rows, columns)  an array of rows
+//   routes(key, table, gpuCount)     an array of rows, empty for an empty table
+
+#include <concepts>
+#include <string_view>
+#include <type_traits>
+
+#include "nvbandwidth/model/report.hpp"
+
+namespace nvbandwidth {
+
+inline constexpr int resultSchemaVersion = 1;
+
+// Follows the name of a route whose trial copy arrived wrong.
+inline constexpr std::string_view corruptRouteSuffix = ":corrupt";
+
+constexpr std::string_view nameOf(CellState state) {
+    switch (state) {
+        case CellState::NotApplicable:
+            return "not-applicable";
+        case CellState::Measured:
+            return "measured";
+        case CellState::Failed:
+            return "failed";
+    }
+    return "";
+}
+
+template <class T, class Model>
+concept MaybeConst = std::same_as<std::remove_const_t<T>, Model>;
+
+void visitFields(auto& json, MaybeConst<Settings> auto& settings) {
+    json.field("bufferBytes", settings.bufferBytes);
+    json.field("bufferSizeGiven", settings.bufferSizeGiven);
+    json.field("samples", settings.samples);
+    json.field("loopCount", settings.loopCount);
+    json.field("useMean", settings.useMean);
+    json.field("verify", settings.verify);
+    json.field("affinity", settings.affinity);
+    json.field("hugePages", settings.hugePages);
+    json.field("nvlinkScheduling", settings.nvlinkScheduling);
+    json.field("route", settings.route);
+    json.field("mpiBuffers", settings.mpiBuffers);
+    json.field("schedule", settings.schedule);
+    json.field("targetPairs", settings.targetPairs);
+    json.field("pair", settings.pair);
+    json.field("sizes", settings.sizes);
+    json.field("soakSeconds", settings.soakSeconds);
+    json.field("repeats", settings.repeats);
+    json.field("timeoutSeconds", settings.timeoutSeconds);
+}
+
+void visitFields(auto& json, MaybeConst<Process> auto& process) {
+    json.field("host", process.host);
+    json.field("bootId", process.bootId);
+    json.field("driverVersion", process.driverVersion);
+    json.field("cudaDriverVersion", process.cudaDriverVersion);
+    json.field("hasNvml", process.hasNvml);
+    json.field("mpiClaimsCuda", process.mpiClaimsCuda);
+    json.sparse("ungatedBecause", process.ungatedBecause);
+    json.field("availableHostBytes", process.availableHostBytes);
+    json.field("numaNodes", process.numaNodes);
+}
+
+void visitFields(auto& json, MaybeConst<PcieLink> auto& pcie) {
+    json.field("generation", pcie.generation);
+    json.field("width", pcie.width);
+    json.field("maxGeneration", pcie.maxGeneration);
+    json.field("maxWidth", pcie.maxWidth);
+}
+
+void visitFields(auto& json, MaybeConst<NvLinks> auto& nvlinks) {
+    json.field("live", nvlinks.live);
+    json.field("down", nvlinks.down);
+    json.field("gbpsPerLink", nvlinks.gbpsPerLink);
+    json.field("toSwitch", nvlinks.toSwitch);
+    json.field("peerBusIds", nvlinks.peerBusIds);
+}
+
+void visitFields(auto& json, MaybeConst<Fabric> auto& fabric) {
+    json.field("clusterUuid", fabric.clusterUuid);
+    json.field("cliqueId", fabric.cliqueId);
+    json.field("ready", fabric.ready);
+    json.field("degraded", fabric.degraded);
+}
+
+void visitFields(auto& json, MaybeConst<GpuLinks> auto& links) {
+    json.field("nvlinks", links.nvlinks);
+    json.field("fabric", links.fabric);
+    json.field("c2cGbps", links.c2cGbps);
+    json.field("mig", links.mig);
+    json.field("confidential", links.confidential);
+    json.field("virtualised", links.virtualised);
+    json.field("bar1Bytes", links.bar1Bytes);
+    json.field("bar1FreeBytes", links.bar1FreeBytes);
+}
+
+void visitFields(auto& json, MaybeConst<GpuHealth> auto& health) {
+    json.field("pcie", health.pcie);
+    json.field("errorsRisen", health.errorsRisen);
+    json.field("throttling", health.throttling);
+    json.field("processes", health.processes);
+    json.field("hostBufferNode", health.hostBufferNode);
+}
+
+void visitFields(auto& json, MaybeConst<Gpu> auto& gpu) {
+    json.field("rank", gpu.rank);
+    json.field("ordinal", gpu.ordinal);
+    json.field("matrixIndex", gpu.matrixIndex);
+    json.sparse("problem", gpu.problem);
+    json.field("name", gpu.name);
+    json.field("uuid", gpu.uuid);
+    json.field("busId", gpu.busId);
+    json.field("computeCapability", gpu.computeCapability);
+    json.field("smCount", gpu.smCount);
+    json.field("numaNode", gpu.numaNode);
+    json.field("memoryBytes", gpu.memoryBytes);
+    json.field("freeBytes", gpu.freeBytes);
+    json.field("cacheBytes", gpu.cacheBytes);
+    json.field("memoryPinGbps", gpu.memoryPinGbps);
+    json.field("exclusiveMode", gpu.exclusiveMode);
+    json.field("fabricHandles", gpu.fabricHandles);
+    json.field("multicast", gpu.multicast);
+    json.field("gpuDirectRdma", gpu.gpuDirectRdma);
+    json.field("dmaBuf", gpu.dmaBuf);
+    json.field("peerAccessUuids", gpu.peerAccessUuids);
+    json.field("visibleUuids", gpu.visibleUuids);
+    json.field("links", gpu.links);
+    json.field("health", gpu.health);
+}
+
+void visitFields(auto& json, MaybeConst<CellSoak> auto& soak) {
+    json.field("passes", soak.passes);
+    json.field("least", soak.least);
+    json.field("greatest", soak.greatest);
+    json.field("worstAtSeconds", soak.worstAtSeconds);
+}
+
+void visitFields(auto& json, MaybeConst<Cell> auto& cell) {
+    json.field("state", cell.state);
+    json.figure("value", cell.value, cell.measured());
+    json.field("samples", cell.samples);
+    json.field("route", cell.route);
+    json.field("link", cell.link);
+    json.field("sender", cell.sender);
+    json.field("receiver", cell.receiver);
+    json.field("transfers", cell.transfers);
+    json.field("reason", cell.reason);
+    json.sparse("remeasured", cell.remeasured);
+    json.sparse("soak", cell.soak);
+    json.figure("nominal", cell.nominal, cell.nominal > 0);
+}
+
+void visitFields(auto& json, MaybeConst<Spread> auto& spread) {
+    json.field("least", spread.least);
+    json.field("median", spread.median);
+    json.field("greatest", spread.greatest);
+}
+
+void visitFields(auto& json, MaybeConst<SweepPoint> auto& point) {
+    json.field("bytes", point.bytes);
+    visitFields(json, point.values);
+    json.field("fitsInCache", point.fitsInCache);
+}
+
+void visitFields(auto& json, MaybeConst<SoakPoint> auto& point) {
+    json.field("seconds", point.seconds);
+    visitFields(json, point.values);
+}
+
+void visitFields(auto& json, MaybeConst<Matrix> auto& matrix) {
+    json.field("key", matrix.key);
+    json.field("title", matrix.title);
+    json.field("unit", matrix.unit);
+    json.field("traffic", matrix.traffic);
+    json.field("bufferBytes", matrix.bufferBytes);
+    json.field("rowLabels", matrix.rowLabels);
+    json.field("columnLabels", matrix.columnLabels);
+    json.field("rowGpus", matrix.rowGpus);
+    json.field("columnGpus", matrix.columnGpus);
+    json.grid("cells", matrix.cells, matrix.rows(), matrix.columns());
+    json.sparse("sweep", matrix.sweep);
+    json.sparse("halfPeakBytes", matrix.halfPeakBytes);
+    json.sparse("timeline", matrix.timeline);
+}
+
+void visitFields(auto& json, MaybeConst<TestcaseResult> auto& result) {
+    json.field("name", result.name);
+    json.field("status", result.status);
+    json.sparse("reason", result.reason);
+    json.field("rounds", result.rounds);
+    json.field("schedule", result.schedule);
+    json.field("seconds", result.seconds);
+    json.field("choices", result.choices);
+    json.field("matrices", result.matrices);
+}
+
+void visitFields(auto& json, MaybeConst<Finding> auto& finding) {
+    json.field("code", finding.code);
+    json.field("severity", finding.severity);
+    json.field("gpus", finding.gpus);
+    json.field("message", finding.message);
+    json.field("fix", finding.fix);
+    json.field("failsCheck", finding.failsCheck);
+}
+
+void visitFields(auto& json, MaybeConst<Verdict> auto& verdict) {
+    json.field("passed", verdict.passed);
+    json.field("summary", verdict.summary);
+}
+
+void visitFields(auto& json, MaybeConst<DoctorCheck> auto& check) {
+    json.field("topic", check.topic);
+    json.field("status", check.status);
+    json.field("detail", check.detail);
+    json.field("fix", check.fix);
+}
+
+void visitFields(auto& json, MaybeConst<Report> auto& report) {
+    json.field("version", report.versions.program);
+    json.field("git_version", report.versions.git);
+    json.field("CUDA Runtime Version", report.versions.cudaRuntime);
+    json.field("CUDA Driver API Version", report.versions.cudaDriver);
+    json.field("Driver Version", report.versions.driver);
+    json.field("mpiVersion", report.versions.mpi);
+    json.field("startedAt", report.startedAt);
+    json.field("simulated", report.simulated);
+    json.field("complete", report.complete);
+    json.field("errors", report.errors);
+    json.sparse("usageError", report.usageError);
+    json.sparse("verdict", report.verdict);
+    json.field("findings", report.findings);
+    json.field("doctor", report.doctor);
+    json.field("settings", report.settings);
+    json.field("processes", report.topology.processes);
+    json.field("gpus", report.topology.gpus);
+    json.field("processGpus", report.topology.processGpus);
+    json.routes("routes", report.topology.deviceRoutes, report.topology.gpus.size());
+    json.routes("hostRoutes", report.topology.hostRoutes, report.topology.gpus.size());
+    json.field("testcases", report.testcases);
+}
+
+}  // namespace nvbandwidth

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "nvbandwidth/model/report.hpp"
+
+namespace nvbandwidth {
+
+// One file of --output.
+class ReportFile {
+public:
+    // Picks the format by the extension and proves that the path can be written, without changing what
+    // is there. Throws UsageError.
+    explicit ReportFile(std::filesystem::path path);
+
+    [[nodiscard]] bool isJson() const;
+    [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+    // Replaces the file in one step. Throws std::runtime_error, and the old file is then untouched.
+    void write(const Report& report) const;
+
+private:
+    std::filesystem::path path_;
+    std::string (*render_)(const Report&);
+};
+
+}  // namespace nvbandwidth

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "nvbandwidth/model/report.hpp"
+
+namespace nvbandwidth {
+
+// The default; --perfFormatter; --format perf.
+enum class TextLayout : std::uint8_t { Plain, PerfSums, PerfCells };
+
+struct TextStyle {
+    TextLayout layout = TextLayout::Plain;
+    bool verbose = false;
+};
+
+// The pieces of the text output, in the order in which they are printed. Each is whole lines, or empty.
+
+// All that precedes the first `Running`: versions, devices, notes, warnings and waivers, but no errors.
+std::string textPreamble(const Report& report, TextStyle style);
+
+std::string textRunning(std::string_view name);
+
+// What follows `Running`. It has a SUM line even when nothing was measured.
+std::string textResult(const TestcaseResult& result, TextStyle style);
+
+std::string textFinding(const Finding& finding);
+
+// The --doctor listing, the --check verdict and the perf format's last line, where the report has them.
+std::string textClosing(const Report& report, TextStyle style);
+
+}  // namespace nvbandwidth

@@ -1,0 +1,125 @@
+#include "grid.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "../describe.hpp"
+#include "../escape.hpp"
+
+namespace nvbandwidth::output::html {
+namespace {
+
+struct HostGroup {
+    std::string host;
+    std::vector<std::size_t> indices;
+};
+
+// A launcher may deal ranks out in turns, so the GPUs of one host need not be neighbours in the matrix.
+std::vector<HostGroup> groupByHost(const GridAxis& axis, const Topology& topology) {
+    std::vector<HostGroup> groups;
+    std::map<std::string, std::size_t> positions;
+    for (std::size_t index = 0; index < axis.labels.size(); ++index) {
+        const GpuId gpu = index < axis.gpus.size() ? axis.gpus[index] : noGpu;
+        const std::string host = gpu == noGpu ? "" : oneLine(topology.processOf(gpu).host);
+        const auto [entry, isNew] = positions.try_emplace(host, groups.size());
+        if (isNew) {
+            groups.push_back({.host = host});
+        }
+        groups[entry->second].indices.push_back(index);
+    }
+    return groups;
+}
+
+std::string hostHeader(const HostGroup& group, std::string_view span) {
+    return fmt::format(R"(<th class="host" {}="{}"><span>{}</span></th>)", span, group.indices.size(),
+                       markupText(group.host));
+}
+
+std::string labelHeader(const GridAxis& axis, std::size_t index, std::string_view scope,
+                        const Topology& topology) {
+    const GpuId gpu = index < axis.gpus.size() ? axis.gpus[index] : noGpu;
+    return fmt::format(R"(<th scope="{}" title="{}">{}</th>)", scope,
+                       gpu == noGpu ? "" : markupText(topology.describe(gpu)),
+                       markupText(axis.labels[index]));
+}
+
+// What many squares share is stored once: a line of the typical value, the nominal rate and some words.
+class SharedNotes {
+public:
+    std::size_t indexOf(const Square& square) {
+        const std::string note =
+            fmt::format("{} {:.6g} {}", figureText(square.typical), square.nominal, oneLine(square.note));
+        const auto [entry, isNew] = indices_.try_emplace(note, lines_.size());
+        if (isNew) {
+            lines_.push_back(note);
+        }
+        return entry->second;
+    }
+    [[nodiscard]] std::string attribute() const { return markupText(joined(lines_, "\n")); }
+
+private:
+    std::map<std::string, std::size_t> indices_;
+    std::vector<std::string> lines_;
+};
+
+// There may be 150,000 of these in a page, so what HTML lets go is left out.
+std::string squareMarkup(const Square& square, SharedNotes& notes) {
+    const std::size_t note = notes.indexOf(square);
+    return fmt::format("<td class={}{}{}>{}", square.shade, note == 0 ? "" : fmt::format(" data-n={}", note),
+                       square.soak.empty() ? "" : fmt::format(" data-soak=\"{}\"", markupText(square.soak)),
+                       markupText(square.text));
+}
+
+}  // namespace
+
+std::string gridFigure(const Grid& grid, const Topology& topology) {
+    constexpr std::size_t mostColumnsWithText = 16;
+    const std::vector<HostGroup> rowGroups = groupByHost(grid.rows, topology);
+    const std::vector<HostGroup> columnGroups = groupByHost(grid.columns, topology);
+    const bool dense = grid.columns.labels.size() > mostColumnsWithText;
+
+    constexpr std::string_view corner = R"(<tr><th colspan="2"></th>)";
+    std::string columns = R"(<colgroup span="2"></colgroup>)";
+    std::string hosts(corner);
+    std::string labels(corner);
+    std::vector<std::size_t> columnOrder;
+    for (const HostGroup& group : columnGroups) {
+        columns += fmt::format(R"(<colgroup span="{}"></colgroup>)", group.indices.size());
+        hosts += hostHeader(group, "colspan");
+        for (const std::size_t column : group.indices) {
+            labels += labelHeader(grid.columns, column, "col", topology);
+            columnOrder.push_back(column);
+        }
+    }
+
+    SharedNotes notes;
+    if (!grid.rows.labels.empty() && !columnOrder.empty()) {
+        notes.indexOf(
+            grid.squareAt(0, columnOrder.back()));  // Off the diagonal, so most likely the usual one.
+    }
+    std::string body;
+    for (const HostGroup& group : rowGroups) {
+        body += "<tbody>";
+        for (const std::size_t row : group.indices) {
+            body += "<tr>" + (row == group.indices.front() ? hostHeader(group, "rowspan") : "");
+            body += labelHeader(grid.rows, row, "row", topology);
+            for (const std::size_t column : columnOrder) {
+                body += squareMarkup(grid.squareAt(row, column), notes);
+            }
+            body += "</tr>\n";
+        }
+        body += "</tbody>";
+    }
+    return fmt::format(
+        "<figure{}><figcaption>{}</figcaption><div class=\"scroll\">"
+        "<table class=\"map{}\" data-unit=\"{}\" "
+        "data-notes=\"{}\">\n{}<thead>{}</tr>\n{}</tr></thead>\n{}</table>"
+        "</div>{}</figure>\n",
+        dense && grid.rows.labels.size() > mostColumnsWithText ? " class=\"large\"" : "",
+        markupText(grid.caption), dense ? " dense" : "", grid.unit, notes.attribute(), columns, hosts, labels,
+        body, grid.footer);
+}
+
+}  // namespace nvbandwidth::output::html

@@ -1,0 +1,241 @@
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "describe.hpp"
+#include "json_stream.hpp"
+#include "nvbandwidth/output/formats.hpp"
+#include "nvbandwidth/output/json_fields.hpp"
+
+namespace nvbandwidth {
+namespace output {
+namespace {
+
+template <class T, class... Types>
+constexpr bool isOneOf = (std::is_same_v<T, Types> || ...);
+
+// DCGM ignores the exit status, so this names every cause of a non-zero one.
+std::vector<std::string> allFailures(const Report& report) {
+    std::vector<std::string> failures = runErrors(report);
+    for (const TestcaseResult& result : report.testcases) {
+        if (result.status == Status::Error || result.status == Status::NotFound) {
+            failures.push_back(fmt::format("{}: {}", result.name, whyNotPassed(result)));
+        }
+    }
+    for (const Finding& finding : report.findings) {
+        if (failsRun(report, finding)) {
+            failures.push_back(finding.message);
+        }
+    }
+    for (const DoctorCheck& check : report.doctor) {
+        if (check.status == CheckStatus::Error) {
+            failures.push_back(fmt::format("{}: {}", check.topic, check.detail));
+        }
+    }
+    if (report.verdict && !report.verdict->passed) {
+        failures.push_back("Check failed: " + report.verdict->summary);
+    }
+    return failures;
+}
+
+std::vector<std::string> allWarnings(const Report& report) {
+    std::vector<std::string> warnings;
+    for (const Finding& finding : report.findings) {
+        if (finding.severity != Severity::Note && !failsRun(report, finding)) {
+            warnings.push_back(finding.message);
+        }
+    }
+    return warnings;
+}
+
+std::vector<std::string> deviceList(const Topology& topology) {
+    if (topology.rankCount() > 1) {
+        return processLines(topology);
+    }
+    std::vector<std::string> devices;
+    for (const GpuId id : topology.processGpus) {
+        const Gpu& gpu = topology.gpus.at(id);
+        devices.push_back(
+            fmt::format("{}: ({})", deviceText(gpu, gpu.matrixIndex), topology.processOf(id).host));
+    }
+    return devices;
+}
+
+std::vector<std::vector<std::string>> stackedMatrices(const TestcaseResult& result) {
+    std::vector<std::vector<std::string>> rows;
+    for (const Matrix& matrix : result.matrices) {
+        for (std::size_t index = 0; index < matrix.cells.size(); ++index) {
+            if (index % matrix.columns() == 0) {
+                rows.emplace_back();
+            }
+            rows.back().push_back(cellText(matrix.cells[index]));
+        }
+    }
+    if (rows.empty()) {
+        rows.push_back({"N/A"});
+    }
+    return rows;
+}
+
+// The visitor of json_fields.hpp that writes.
+class ResultWriter {
+public:
+    explicit ResultWriter(const Report& report) : report_(report) {}
+
+    std::string document() && {
+        json_.open('{', Layout::LinePerItem);
+        field("nvbandwidth", report_);
+        json_.close();
+        return std::move(json_).take();
+    }
+
+    template <class T>
+    void field(std::string_view key, const T& value) {
+        json_.key(key);
+        write(value);
+    }
+
+    template <class T>
+    void sparse(std::string_view key, const T& value) {
+        if constexpr (requires { value.empty(); }) {
+            if (!value.empty()) {
+                field(key, value);
+            }
+        } else if (value) {
+            field(key, value);
+        }
+    }
+
+    void figure(std::string_view key, double value, bool known) {
+        field(key, known ? std::optional(value) : std::nullopt);
+    }
+
+    void grid(std::string_view key, const std::vector<Cell>& cells, std::size_t rows, std::size_t columns) {
+        json_.key(key);
+        writeRows(rows, columns, Layout::LinePerItem,
+                  [&](std::size_t row, std::size_t column) { write(cells.at(row * columns + column)); });
+    }
+
+    void routes(std::string_view key, const RouteTable& table, std::size_t gpuCount) {
+        json_.key(key);
+        writeRows(table.empty() ? 0 : gpuCount, gpuCount, Layout::OneLine, [&](GpuId accessor, GpuId owner) {
+            if (const PairRoute& pair = table.at(accessor, owner); pair.tried) {
+                json_.string(fmt::format("{}{}", nameOf(pair.route), pair.corrupt ? corruptRouteSuffix : ""));
+            } else {
+                json_.literal("null");
+            }
+        });
+    }
+
+private:
+    using Layout = JsonStream::Layout;
+
+    template <class WriteEntry>
+    void writeRows(std::size_t rows, std::size_t columns, Layout layout, WriteEntry writeEntry) {
+        json_.open('[', Layout::LinePerItem);
+        for (std::size_t row = 0; row < rows; ++row) {
+            json_.open('[', layout);
+            for (std::size_t column = 0; column < columns; ++column) {
+                writeEntry(row, column);
+            }
+            json_.close();
+        }
+        json_.close();
+    }
+
+    template <class T>
+    void write(const std::optional<T>& value) {
+        if (value) {
+            write(*value);
+        } else {
+            json_.literal("null");
+        }
+    }
+
+    // Numbers stay on the line of their key, since no line may start with a digit.
+    template <class T>
+    void write(const std::vector<T>& values) {
+        json_.open(
+            '[', std::is_arithmetic_v<T> || isOneOf<T, std::string> ? Layout::OneLine : Layout::LinePerItem);
+        for (const T& value : values) {
+            write(value);
+        }
+        json_.close();
+    }
+
+    template <class T>
+    void write(const std::map<std::string, T>& values) {
+        json_.open('{', Layout::OneLine);
+        for (const auto& [key, value] : values) {
+            field(key, value);
+        }
+        json_.close();
+    }
+
+    template <class T>
+    void write(const T& value) {
+        if constexpr (isOneOf<T, bool>) {
+            json_.literal(value ? "true" : "false");
+        } else if constexpr (isOneOf<T, double>) {
+            json_.number(value);
+        } else if constexpr (isOneOf<T, std::string>) {
+            json_.string(value);
+        } else if constexpr (std::is_integral_v<T>) {
+            json_.literal(std::to_string(value));
+        } else if constexpr (std::is_enum_v<T>) {
+            json_.string(nameOf(value));
+        } else {
+            writeObject(value);
+        }
+    }
+
+    template <class T>
+    void writeObject(const T& value) {
+        constexpr bool large = isOneOf<T, Report, Settings, Gpu, TestcaseResult, Matrix, Finding>;
+        json_.open('{', large ? Layout::LinePerItem : Layout::OneLine);
+        if constexpr (isOneOf<T, Report>) {
+            field("schemaVersion", resultSchemaVersion);
+        }
+        visitFields(*this, value);
+        if constexpr (isOneOf<T, Report, Gpu, TestcaseResult, Cell>) {
+            addDerived(value);
+        }
+        json_.close();
+    }
+
+    // The derived keys repeat what others hold, for people and for upstream's scripts. They are not read
+    // back.
+    void addDerived(const Report& report) {
+        field("GPU Device list", deviceList(report.topology));
+        sparse("error", joined(allFailures(report), "\n"));
+        sparse("warning", joined(allWarnings(report), "\n"));
+    }
+
+    void addDerived(const Gpu& gpu) { field("host", report_.topology.processes.at(gpu.rank).host); }
+
+    void addDerived(const Cell& cell) { field("share", shareOf(cell)); }
+
+    void addDerived(const TestcaseResult& result) {
+        const bool ran = !result.matrices.empty();
+        const MatrixSummary summary = ran ? summarise(result.matrices.back()) : MatrixSummary{};
+        sparse(result.status == Status::Waived ? "waiver_reason" : "error", whyNotPassed(result));
+        field("bandwidth_description", ran ? result.matrices.back().title : "");
+        field("bandwidth_matrix", stackedMatrices(result));
+        field("sum", summary.sum);
+        field("min", summary.least);
+        field("max", summary.greatest);
+        field("average", summary.average);
+    }
+
+    const Report& report_;
+    JsonStream json_;
+};
+
+}  // namespace
+}  // namespace output
+
+std::string toJson(const Report& report) {
+    return output::ResultWriter(report).document();
+}
+
+}  // namespace nvbandwidth

@@ -1,0 +1,201 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <ctime>
+#include <unordered_map>
+#include <utility>
+
+#include "describe.hpp"
+#include "escape.hpp"
+#include "nvbandwidth/output/formats.hpp"
+
+namespace nvbandwidth {
+namespace output {
+namespace {
+
+constexpr double giga = 1e9;
+
+class Labels {
+public:
+    // An empty value is left out, which means the same to Prometheus.
+    [[nodiscard]] Labels with(std::string_view name, std::string_view value) const {
+        Labels more = *this;
+        if (!value.empty()) {
+            more.text_ += fmt::format("{}{}={}", text_.empty() ? "" : ",", name, prometheusLabelValue(value));
+        }
+        return more;
+    }
+    [[nodiscard]] std::string braced() const { return text_.empty() ? "" : '{' + text_ + '}'; }
+
+private:
+    std::string text_;
+};
+
+// Gauges, kept by family, since the series of a family must stand together.
+class Gauges {
+public:
+    void add(std::string_view name, std::string_view help, const Labels& labels, double value) {
+        const std::string fullName = fmt::format("nvbandwidth_{}", name);
+        Family& family = families_[fullName];
+        if (family.text.empty()) {
+            family.text = fmt::format("# HELP {0} {1}\n# TYPE {0} gauge\n", fullName, help);
+        }
+        // One repeated series would make Prometheus refuse the whole file.
+        const int uses = ++family.uses[labels.braced()];
+        const Labels unique = uses == 1 ? labels : labels.with("occurrence", std::to_string(uses));
+        family.text += fmt::format("{}{} {}\n", fullName, unique.braced(), value);
+    }
+
+    // A rate or a latency, in the base unit of its kind.
+    void addFigure(std::string_view prefix, std::string_view help, const Labels& labels, double value,
+                   Unit unit) {
+        const bool latency = unit == Unit::Nanoseconds;
+        add(fmt::format("{}{}", prefix, latency ? "latency_seconds" : "bandwidth_bytes_per_second"), help,
+            labels, latency ? value / giga : value * giga);
+    }
+
+    [[nodiscard]] std::string text() const {
+        std::string all;
+        for (const auto& [name, family] : families_) {
+            all += family.text;
+        }
+        return all;
+    }
+
+private:
+    struct Family {
+        std::string text;
+        std::unordered_map<std::string, int> uses;
+    };
+    std::map<std::string, Family> families_;
+};
+
+void addCellGauges(Gauges& gauges, const Labels& labels, const Cell& cell, Unit unit) {
+    gauges.addFigure("", "The value of one cell of a matrix.", labels, cell.value, unit);
+    if (cell.nominal > 0) {
+        gauges.add("nominal_bytes_per_second", "What the link of a cell can carry at most.", labels,
+                   cell.nominal * giga);
+    }
+    if (cell.soak) {
+        gauges.addFigure("soak_least_", "The least value of a cell during a soak.", labels, cell.soak->least,
+                         unit);
+        gauges.addFigure("soak_greatest_", "The greatest value of a cell during a soak.", labels,
+                         cell.soak->greatest, unit);
+        gauges.add("soak_worst_moment_seconds", "How far into a soak a cell was at its worst.", labels,
+                   cell.soak->worstAtSeconds);
+    }
+}
+
+void addSweepGauges(Gauges& gauges, const Labels& labels, const Matrix& matrix) {
+    for (const SweepPoint& point : matrix.sweep) {
+        gauges.addFigure("sweep_", "The median cell of a matrix at one buffer size.",
+                         labels.with("bytes", std::to_string(point.bytes))
+                             .with("in_cache", point.fitsInCache ? "true" : "false"),
+                         point.values.median, matrix.unit);
+    }
+    if (matrix.halfPeakBytes > 0) {
+        gauges.add("sweep_half_peak_bytes", "The smallest buffer that reaches half of the peak.", labels,
+                   static_cast<double>(matrix.halfPeakBytes));
+    }
+}
+
+void addMatrixGauges(Gauges& gauges, const Labels& labels, const Matrix& matrix, const Topology& topology) {
+    const auto end = [&](GpuId gpu) { return gpu == noGpu ? "" : gpuLabel(topology, gpu); };
+    for (std::size_t row = 0; row < matrix.rows(); ++row) {
+        for (std::size_t column = 0; column < matrix.columns(); ++column) {
+            if (const Cell& cell = matrix.at(row, column); cell.measured()) {
+                addCellGauges(gauges,
+                              labels.with("row", matrix.rowLabels[row])
+                                  .with("column", matrix.columnLabels[column])
+                                  .with("sender", end(cell.sender))
+                                  .with("receiver", end(cell.receiver))
+                                  .with("link", nameOf(cell.link))
+                                  .with("route", nameOf(cell.route)),
+                              cell, matrix.unit);
+            }
+        }
+    }
+    gauges.add("failed_cells", "Cells of a matrix that should have a value and have none.", labels,
+               static_cast<double>(std::ranges::count(matrix.cells, CellState::Failed, &Cell::state)));
+    addSweepGauges(gauges, labels, matrix);
+}
+
+void addTestcaseGauges(Gauges& gauges, const Labels& common, const Report& report) {
+    std::map<std::string, int> runs;
+    for (const TestcaseResult& result : report.testcases) {
+        const int run = ++runs[oneLine(result.name)];
+        const Labels labels =
+            common.with("testcase", result.name).with("run", run > 1 ? std::to_string(run) : "");
+        gauges.add("testcase_status", "Always 1; the label gives the status of a testcase.",
+                   labels.with("status", nameOf(result.status)), 1);
+        gauges.add("testcase_duration_seconds", "How long a testcase took.", labels, result.seconds);
+        for (const Matrix& matrix : result.matrices) {
+            addMatrixGauges(gauges, labels.with("matrix", matrix.key), matrix, report.topology);
+        }
+    }
+}
+
+void addSystemGauges(Gauges& gauges, const Labels& common, const Report& report) {
+    gauges.add("info", "Always 1; the labels give the versions.",
+               common.with("version", report.versions.program).with("driver", report.versions.driver), 1);
+    const Topology& topology = report.topology;
+    for (GpuId id = 0; std::cmp_less(id, topology.gpus.size()); ++id) {
+        const Gpu& gpu = topology.gpus[id];
+        gauges.add("gpu_info", "Always 1; the labels say which GPU a sender or receiver is.",
+                   common.with("gpu", gpuLabel(topology, id))
+                       .with("host", topology.processOf(id).host)
+                       .with("name", gpu.name)
+                       .with("uuid", gpu.uuid)
+                       .with("bus_id", gpu.busId),
+                   1);
+    }
+    std::tm start{};
+    if (strptime(report.startedAt.c_str(), "%Y-%m-%dT%H:%M:%S", &start) != nullptr) {
+        gauges.add("start_time_seconds", "When the run began, as Unix time.", common,
+                   static_cast<double>(timegm(&start)));
+    }
+}
+
+void addOutcomeGauges(Gauges& gauges, const Labels& common, const Report& report) {
+    gauges.add("simulated", "1 when the figures are simulated, not measured.", common,
+               report.simulated ? 1 : 0);
+    gauges.add("complete", "1 when the run finished.", common, report.complete ? 1 : 0);
+    gauges.add("exit_status", "0 done, 1 failed, 2 bad usage, 3 too slow.", common,
+               static_cast<int>(exitStatusOf(report)));
+    if (report.verdict) {
+        gauges.add("check_passed", "1 when the requested check passed.", common,
+                   report.verdict->passed ? 1 : 0);
+    }
+    for (const Finding& finding : report.findings) {
+        std::vector<std::string> gpus;
+        gpus.reserve(finding.gpus.size());
+        for (const int index : finding.gpus) {
+            gpus.push_back(std::to_string(index));
+        }
+        gauges.add("finding", "Always 1; the labels give a finding and the GPUs at fault.",
+                   common.with("code", finding.code)
+                       .with("severity", nameOf(finding.severity))
+                       .with("gpus", joined(gpus, ",")),
+                   1);
+    }
+    for (const DoctorCheck& check : report.doctor) {
+        gauges.add("doctor_status", "Always 1; the labels give one line of --doctor.",
+                   common.with("topic", check.topic).with("status", nameOf(check.status)), 1);
+    }
+}
+
+}  // namespace
+}  // namespace output
+
+std::string toPrometheus(const Report& report) {
+    using namespace output;
+    // On every series, so that no dashboard mixes a simulation with measurements.
+    const Labels common = Labels().with("simulated", report.simulated ? "true" : "");
+    Gauges gauges;
+    addOutcomeGauges(gauges, common, report);
+    addSystemGauges(gauges, common, report);
+    addTestcaseGauges(gauges, common, report);
+    return (report.simulated ? fmt::format("# {}\n", simulatedNotice) : "") + gauges.text();
+}
+
+}  // namespace nvbandwidth

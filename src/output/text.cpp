@@ -1,0 +1,190 @@
+// The text before and after the results.
+#include "nvbandwidth/output/text.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "describe.hpp"
+#include "escape.hpp"
+#include "text_table.hpp"
+
+namespace nvbandwidth {
+namespace output {
+namespace {
+
+// Scripts take a line that starts in one of these ways for a result or a failure.
+bool looksLikeResult(std::string_view line) {
+    constexpr std::array<std::string_view, 7> starts{
+        "SUM", "Running", "memcpy", "Error:", "ERROR", "Waived:", "[CUDA_ERROR_"};
+    line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
+    return line.find_first_of("0123456789") == 0 ||
+           std::ranges::any_of(starts, [&](std::string_view start) { return line.starts_with(start); });
+}
+
+// Outside text at the start of a line gets a label where it needs one: a container's name may be "3f2a91".
+std::string guarded(std::string_view label, std::string_view text) {
+    const std::string line = oneLine(text);
+    return looksLikeResult(line) ? fmt::format("{} {}", label, line) : line;
+}
+
+std::string fixLine(std::string_view indent, const std::string& fix) {
+    return fix.empty() ? "" : fmt::format("{}fix: {}\n", indent, oneLine(fix));
+}
+
+std::string versionLines(const Versions& versions) {
+    std::string text = fmt::format("nvbandwidth Version: {}\nBuilt from Git version: {}\n\n",
+                                   oneLine(versions.program), oneLine(versions.git));
+    if (!versions.mpi.empty()) {
+        text += fmt::format("MPI version: {}\n", oneLine(versions.mpi));
+    }
+    return text + fmt::format("CUDA Runtime Version: {}\nCUDA Driver Version: {}\nDriver Version: {}\n\n",
+                              versions.cudaRuntime, versions.cudaDriver,
+                              versions.driver.empty() ? "unknown" : oneLine(versions.driver));
+}
+
+std::string deviceLines(const Topology& topology) {
+    std::string text;
+    if (topology.rankCount() > 1) {
+        for (const std::string& line : processLines(topology)) {
+            text += oneLine(line) + '\n';
+        }
+    } else if (topology.rankCount() == 1) {
+        const std::string& host = topology.processes.front().host;
+        text += host.empty() ? "" : guarded("Host", host) + '\n';
+        for (const GpuId id : topology.processGpus) {
+            const Gpu& gpu = topology.gpus.at(id);
+            text += fmt::format("Device {}\n", oneLine(deviceText(gpu, gpu.matrixIndex)));
+        }
+    }
+    return text;
+}
+
+std::string identityLines(const Topology& topology) {
+    std::string text;
+    for (GpuId id = 0; std::cmp_less(id, topology.gpus.size()); ++id) {
+        if (const std::string& uuid = topology.gpus[id].uuid; !uuid.empty()) {
+            text += fmt::format("UUID of GPU {}: {}\n", gpuLabel(topology, id), oneLine(uuid));
+        }
+    }
+    return text;
+}
+
+std::string noteLines(const Report& report) {
+    std::string text = report.simulated ? fmt::format("note: {}\n", simulatedNotice) : "";
+    for (const Finding& finding : report.findings) {
+        if (finding.severity != Severity::Error) {
+            text += textFinding(finding);
+        }
+    }
+    return text;
+}
+
+std::string wrappedNames(const std::vector<std::string>& names) {
+    constexpr std::size_t lineWidth = 110;
+    std::string text;
+    std::string line;
+    for (const std::string& name : names) {
+        if (!line.empty() && line.size() + name.size() > lineWidth) {
+            text += fmt::format("  {}\n", std::exchange(line, ""));
+        }
+        line += (line.empty() ? "" : " ") + guarded("testcase", name);
+    }
+    return text + fmt::format("  {}\n", line);
+}
+
+std::string waiverLines(const std::vector<TestcaseResult>& results) {
+    std::vector<std::string> reasons;  // In the order in which they first come up.
+    std::map<std::string, std::vector<std::string>> namesByReason;
+    for (const TestcaseResult& result : results) {
+        if (result.status == Status::Waived) {
+            const std::string reason = oneLine(whyNotPassed(result));
+            if (!namesByReason.contains(reason)) {
+                reasons.push_back(reason);
+            }
+            namesByReason[reason].push_back(oneLine(result.name));
+        }
+    }
+    std::string text = reasons.empty() ? "" : "Waived:\n";
+    for (const std::string& reason : reasons) {
+        text += fmt::format("{}    reason: {}\n", wrappedNames(namesByReason[reason]), reason);
+    }
+    return text;
+}
+
+std::string paragraph(const std::string& lines) {
+    return lines.empty() ? "" : lines + '\n';
+}
+
+// The routes of a large job fit a terminal only as single letters.
+std::string_view routeLetter(std::string_view route) {
+    if (route == nameOf(Route::Fabric)) {
+        return "F";
+    }
+    return route == "corrupt" ? "!" : route.substr(0, 1);
+}
+
+std::string routeMatrix(const Topology& topology, const RouteTable& routes, std::string_view memory) {
+    constexpr std::size_t mostGpusInWords = 12;
+    const std::vector<GpuId> gpus = routedGpus(topology, routes);
+    if (gpus.empty()) {
+        return "";
+    }
+    const bool inWords = gpus.size() <= mostGpusInWords;
+    std::vector<TextRow> rows{{"to GPU"}};
+    for (const GpuId accessor : gpus) {
+        rows.front().push_back(gpuLabel(topology, accessor));
+        rows.push_back({"GPU " + gpuLabel(topology, accessor)});
+        for (const GpuId owner : gpus) {
+            const std::string_view route = routeText(routes.at(accessor, owner));
+            rows.back().emplace_back(inWords ? route : routeLetter(route));
+        }
+    }
+    return fmt::format(
+        "Routes by which GPU(row) reaches {} GPU(column):\n{}{}\n", memory,
+        alignedTable(rows, inWords ? 8 : 2),
+        inWords ? "" : "Key: d direct, F fabric, f fd, i ipc, n none, ! corrupt, - not tried\n");
+}
+
+std::string doctorListing(const Report& report) {
+    std::string text = "Doctor:\n";
+    for (const DoctorCheck& check : report.doctor) {
+        text += fmt::format("  {:<9} {}: {}\n{}", fmt::format("[{}]", nameOf(check.status)),
+                            oneLine(check.topic), oneLine(check.detail), fixLine("            ", check.fix));
+    }
+    const Topology& topology = report.topology;
+    return paragraph(text) + routeMatrix(topology, topology.deviceRoutes, "the memory of") +
+           routeMatrix(topology, topology.hostRoutes, "host memory near");
+}
+
+}  // namespace
+}  // namespace output
+
+std::string textPreamble(const Report& report, TextStyle style) {
+    using namespace output;
+    const std::string identities = style.verbose ? identityLines(report.topology) : "";
+    return versionLines(report.versions) + paragraph(deviceLines(report.topology) + identities) +
+           paragraph(noteLines(report)) + paragraph(waiverLines(report.testcases));
+}
+
+std::string textFinding(const Finding& finding) {
+    return fmt::format("{}: {}\n{}", finding.severity == Severity::Error ? "ERROR" : nameOf(finding.severity),
+                       output::oneLine(finding.message), output::fixLine("  ", finding.fix));
+}
+
+std::string textClosing(const Report& report, TextStyle style) {
+    std::string text = report.doctor.empty() ? "" : output::doctorListing(report);
+    if (report.verdict) {
+        text += fmt::format("Check {}: {}\n", report.verdict->passed ? "PASSED" : "FAILED",
+                            output::oneLine(report.verdict->summary));
+    }
+    if (style.layout == TextLayout::PerfCells) {
+        text += fmt::format("&&&& nvbandwidth test {}\n",
+                            exitStatusOf(report) == ExitStatus::Done ? "PASSED" : "FAILED");
+    }
+    return text;
+}
+
+}  // namespace nvbandwidth

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace nvbandwidth::output {
+
+using TextRow = std::vector<std::string>;
+
+// Lines of right-aligned columns. The first column is as wide as its longest entry, and at least two.
+// The others share one width: `leastWidth`, or what it takes to keep a space before every entry.
+std::string alignedTable(const std::vector<TextRow>& rows, std::size_t leastWidth);
+
+}  // namespace nvbandwidth::output
