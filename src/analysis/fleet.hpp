@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "nvbandwidth/model/matrix.hpp"
+
+namespace nvbandwidth::analysis {
+
+// One physical GPU, however many ranks see it.
+struct Device {
+    int model = 0;  // Equal for GPUs of one name.
+    int host = 0;
+    int entries = 0;             // This job's processes on it.
+    int ranks = 0;               // Those that use it in multinode testcases.
+    bool onSwitch = false;       // Built to reach an NVSwitch, even if no link is left.
+    std::vector<int> deadLinks;  // NVLinks that are down, less those that the board leaves unused.
+    GpuHealth health;            // What all of its entries saw.
+};
+
+// The way of a cell's data, between physical GPUs.
+struct Hop {
+    GpuId sender = noGpu;
+    GpuId receiver = noGpu;
+    LinkKind link = LinkKind::Unknown;  // The link that healthy hardware would use.
+    bool timeSliced = false;            // Ranks took turns on one GPU, so the rate says little.
+
+    [[nodiscard]] bool betweenTwoGpus() const {
+        return sender != noGpu && receiver != noGpu && sender != receiver;
+    }
+    // The GPU of a hop that has only one; noGpu if it has none.
+    [[nodiscard]] GpuId onlyGpu() const { return sender != noGpu ? sender : receiver; }
+};
+
+// The physical GPUs of a topology. Each goes by the GpuId of its first entry.
+class Fleet {
+public:
+    explicit Fleet(const Topology& topology);
+
+    [[nodiscard]] std::size_t size() const { return devices_.size(); }
+    // Those that can be used, in the order of the topology.
+    [[nodiscard]] const std::vector<GpuId>& usable() const { return usable_; }
+    [[nodiscard]] bool oneModel() const { return oneModel_; }
+    [[nodiscard]] const Device& device(GpuId id) const { return devices_.at(id); }
+    [[nodiscard]] const Gpu& gpu(GpuId id) const { return topology_.gpus.at(id); }
+    [[nodiscard]] const std::string& hostName(GpuId id) const { return topology_.processOf(id).host; }
+    // noGpu for anything but an entry of the topology.
+    [[nodiscard]] GpuId physical(GpuId entry) const;
+
+    [[nodiscard]] Hop hopOf(const Matrix& matrix, std::size_t cell) const;
+    [[nodiscard]] std::string describe(GpuId id) const;
+    [[nodiscard]] std::vector<int> matrixIndices(const std::vector<GpuId>& ids) const;
+
+private:
+    void findDeadLinks();
+    [[nodiscard]] LinkKind intendedLink(const Hop& hop) const;
+
+    const Topology& topology_;
+    std::vector<GpuId> physical_;
+    std::vector<GpuId> usable_;
+    std::vector<Device> devices_;
+    bool oneModel_ = true;
+};
+
+}  // namespace nvbandwidth::analysis

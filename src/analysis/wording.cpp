@@ -1,0 +1,70 @@
+#include "wording.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <iterator>
+
+namespace nvbandwidth::analysis {
+
+std::string counted(std::size_t count, std::string_view noun) {
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string listSome(const std::vector<std::string>& items, std::string_view separator, std::size_t shown) {
+    std::string text;
+    for (std::size_t index = 0; index < std::min(items.size(), shown); ++index) {
+        text += fmt::format("{}{}", index == 0 ? "" : separator, items[index]);
+    }
+    return items.size() > shown ? fmt::format("{} and {} more", text, items.size() - shown) : text;
+}
+
+std::string nameCell(const Matrix& matrix, std::size_t index) {
+    const std::size_t columns = std::max<std::size_t>(1, matrix.columns());
+    return fmt::format("{} row {}, column {}", matrix.key, matrix.rowLabels.at(index / columns),
+                       matrix.columnLabels.at(index % columns));
+}
+
+void CellTally::add(const Matrix& matrix, std::size_t index, double badness,
+                    const std::function<std::string()>& detail) {
+    constexpr std::size_t cellsNamed = 3;
+    ++count_;
+    const Hop hop = fleet_.hopOf(matrix, index);
+    if (hop.onlyGpu() != noGpu) {
+        ++cellsOfGpu_[hop.onlyGpu()];
+    }
+    if (hop.betweenTwoGpus()) {
+        ++cellsOfGpu_[hop.receiver];
+    }
+    if (worst_.size() < cellsNamed || badness > worst_.rbegin()->first) {
+        worst_.emplace(badness, fmt::format("{} ({})", nameCell(matrix, index), detail()));
+    }
+    if (worst_.size() > cellsNamed) {
+        worst_.erase(std::prev(worst_.end()));
+    }
+}
+
+std::string CellTally::worst() const {
+    std::vector<std::string> cells;
+    cells.reserve(worst_.size());
+    for (const auto& [badness, text] : worst_) {
+        cells.push_back(text);
+    }
+    return (count_ > cells.size() ? "the worst are " : "") + listSome(cells, "; ");
+}
+
+std::vector<int> CellTally::gpus() const {
+    std::size_t most = 0;
+    for (const auto& [id, cells] : cellsOfGpu_) {
+        most = std::max(most, cells);
+    }
+    std::vector<GpuId> ids;
+    for (const auto& [id, cells] : cellsOfGpu_) {
+        if (2 * cells > most) {
+            ids.push_back(id);
+        }
+    }
+    return fleet_.matrixIndices(ids);
+}
+
+}  // namespace nvbandwidth::analysis
