@@ -28,6 +28,7 @@ std::optional<std::uint64_t> wholeNumberOf(const nvmlFieldValue_t& field) {
 
 std::vector<Field> readForEachLink(const Device& device, unsigned id, std::uint64_t count) {
     std::vector<FieldId> ids;
+    ids.reserve(count);
     for (unsigned link = 0; link < count; ++link) {
         ids.push_back({id, link});
     }

@@ -50,6 +50,7 @@ RouteCounts countRoutes(const Topology& topology) {
 
 Observation judgeRoutes(const Topology& topology, const RouteCounts& counts) {
     std::vector<std::string> parts;
+    parts.reserve(counts.working.size() + 2);
     for (const auto& [route, pairs] : counts.working) {
         parts.push_back(fmt::format("{} for {}", nameOf(route), counted(pairs, "pair")));
     }
@@ -66,7 +67,8 @@ Observation judgeRoutes(const Topology& topology, const RouteCounts& counts) {
                    : Observation(CheckStatus::Unknown, "no route was tried");
     }
     const CheckStatus otherwise = counts.missing > 0 ? CheckStatus::Note : CheckStatus::Ok;
-    return {counts.broken > 0 ? CheckStatus::Error : otherwise, listOf(parts, parts.size())};
+    return {counts.broken > 0 ? CheckStatus::Error : otherwise,
+            "peer routes: " + listOf(parts, parts.size())};
 }
 
 Observation judgeDomain(const Gpu& gpu, bool severalDomains) {

@@ -17,7 +17,7 @@ struct Agreement {
     std::vector<GpuId> subjects;
 };
 
-// The worst come first.
+// The worst come first, and then those of the lowest GPU or rank.
 std::vector<Agreement> agreementsOf(const std::vector<GpuId>& subjects, const Survey::Check& check) {
     std::vector<Agreement> agreements;
     std::map<std::pair<CheckStatus, std::string>, std::size_t> indexOf;
@@ -31,8 +31,9 @@ std::vector<Agreement> agreementsOf(const std::vector<GpuId>& subjects, const Su
             agreements[entry->second].subjects.push_back(subject);
         }
     }
-    std::ranges::stable_sort(agreements, std::greater{},
-                             [](const Agreement& agreement) { return agreement.observation.status; });
+    std::ranges::sort(agreements, std::greater{}, [](const Agreement& agreement) {
+        return std::pair(agreement.observation.status, -agreement.subjects.front());
+    });
     return agreements;
 }
 
