@@ -1,0 +1,38 @@
+# The simulated libraries and the launcher's modules go to sim/, and the launcher beside the program.
+set(folder ${PROJECT_BINARY_DIR}/sim)
+add_custom_target(simulator ALL)
+
+get_target_property(warnings nvbandwidth_options INTERFACE_COMPILE_OPTIONS)
+list(FILTER warnings EXCLUDE REGEX "sanitize")
+
+# A shared library sim/<file>, always optimised and never sanitised. Further arguments are its sources.
+function(nvbandwidth_sim_library name file)
+  add_library(${name} SHARED ${ARGN})
+  set_target_properties(${name} PROPERTIES PREFIX "" SUFFIX "" OUTPUT_NAME ${file}
+                        LIBRARY_OUTPUT_DIRECTORY ${folder} BUILD_RPATH_USE_ORIGIN ON)
+  target_compile_options(${name} PRIVATE ${warnings} -O2 -fno-semantic-interposition)
+  target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/kernels)
+  target_link_libraries(${name} PRIVATE nvbandwidth_cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+  # They stay loaded, so that the driver looks for leaks when the process ends.
+  target_link_options(${name} PRIVATE LINKER:-z,nodelete LINKER:-z,defs LINKER:-Bsymbolic)
+  add_dependencies(simulator ${name})
+endfunction()
+
+file(GLOB driver_sources CONFIGURE_DEPENDS driver/*.cpp)
+nvbandwidth_sim_library(sim_cuda libcuda.so.1 cluster.cpp kernels/host_kernels.cpp ${driver_sources})
+set_source_files_properties(kernels/host_kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+                            INCLUDE_DIRECTORIES ${CMAKE_CURRENT_SOURCE_DIR}/kernels
+                            COMPILE_OPTIONS "-fvisibility=hidden;-fpeel-loops")
+
+nvbandwidth_sim_library(sim_nccl libnccl.so.2 nccl.cpp)
+target_link_libraries(sim_nccl PRIVATE sim_cuda)
+nvbandwidth_sim_library(sim_node libnvbandwidth-sim-node.so node.cpp)
+if(NVML_INCLUDE_DIR)
+  nvbandwidth_sim_library(sim_nvml libnvidia-ml.so.1 nvml.cpp)
+  target_link_libraries(sim_nvml PRIVATE sim_cuda)
+endif()
+
+foreach(module __init__ faults launcher model state)
+  configure_file(${module}.py ${folder}/${module}.py COPYONLY)
+endforeach()
+configure_file(nvbandwidth-sim ${PROJECT_BINARY_DIR}/nvbandwidth-sim COPYONLY)

@@ -1,0 +1,1 @@
+"""The simulated cluster: its model and its launcher."""

@@ -1,0 +1,86 @@
+#include "cluster.hpp"
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+namespace nvbandwidth::sim {
+namespace {
+
+std::string launcherVariable(const char* name) {
+    const char* value = std::getenv(name);
+    if (value == nullptr) {
+        abandon(std::string(name) + " is not set; start the program with nvbandwidth-sim");
+    }
+    return value;
+}
+
+}  // namespace
+
+void abandon(const std::string& message) {
+    std::fprintf(stderr, "SIMULATOR FAILURE: %s\n", message.c_str());
+    _exit(70);
+}
+
+Cluster::Cluster() : folder_(launcherVariable("NVBANDWIDTH_SIM_STATE")) {
+    rank = std::stoi(launcherVariable("NVBANDWIDTH_SIM_RANK"));
+    ownGpu = std::stoi(launcherVariable("NVBANDWIDTH_SIM_GPU"));
+    std::ifstream file(path("cluster"));
+    for (std::string line; std::getline(file, line);) {
+        std::istringstream words(line);
+        std::string name;
+        words >> name;
+        std::vector<double>& values = numbers_[name];
+        for (std::string word; words >> word;) {
+            if (name == "name") {
+                gpuName += " " + word;
+            } else if (name == "uuids") {
+                uuids.push_back(word);
+            } else {
+                values.push_back(std::stod(word));
+            }
+        }
+    }
+    gpuName += " (SIMULATED)";
+    gpus = whole("gpus");
+    gpusPerNode = whole("gpus_per_node");
+}
+
+const std::vector<double>& Cluster::numbers(std::string_view name) const {
+    const auto found = numbers_.find(name);
+    if (found == numbers_.end()) {
+        abandon(path("cluster") + " lacks " + std::string(name));
+    }
+    return found->second;
+}
+
+bool Cluster::linked(int first, int second) const {
+    if (node(first) != node(second)) {
+        return has("fabric") && whole("clique", first) == whole("clique", second);
+    }
+    return first == second || has("nvlink_rate") || has("root_complex_rate");
+}
+
+bool Cluster::blockedByCgroup(int gpu) const {
+    return has("cgroup") && gpu != ownGpu && node(gpu) == node(ownGpu);
+}
+
+std::vector<int> Cluster::permittedGpus() const {
+    std::vector<int> permitted;
+    for (int gpu = node(ownGpu) * gpusPerNode; node(gpu) == node(ownGpu); ++gpu) {
+        if (!blockedByCgroup(gpu)) {
+            permitted.push_back(gpu);
+        }
+    }
+    return permitted;
+}
+
+void Cluster::reportViolation(const std::string& message) const {
+    std::fprintf(stderr, "SIMULATOR VIOLATION: rank %d: %s\n", rank, message.c_str());
+    std::ofstream(path("violated")) << message;
+}
+
+}  // namespace nvbandwidth::sim

@@ -1,0 +1,46 @@
+// How fast data moves. The numbers come from model.py, which also has these rules, as the tests' oracle.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cluster.hpp"
+
+namespace nvbandwidth::sim {
+
+struct Endpoint {
+    enum class Kind { none, gpu, host, group };
+
+    Kind kind = Kind::none;
+    int gpu = 0;  // For host memory, the GPU that it is near.
+    std::vector<int> members;
+
+    bool operator==(const Endpoint&) const = default;
+    [[nodiscard]] bool isGpu(int which) const { return kind == Kind::gpu && gpu == which; }
+};
+
+struct Flow {
+    Endpoint source;
+    Endpoint destination;
+    int executor = 0;
+    std::string_view engine;
+
+    bool operator==(const Flow&) const = default;
+};
+
+// How many times each resource is used, by its index in the cluster's capacities.
+using Uses = std::map<int, int>;
+
+Uses resourcesOf(const Cluster& cluster, const Flow& flow);
+
+// `load` is what all the streams that run together use, this flow's included; it is empty for a flow alone.
+double bytesPerSecond(const Cluster& cluster, const Flow& flow, const Uses& load);
+double nanosecondsPerHop(const Cluster& cluster, const Flow& chase, const Uses& load);
+double ncclBytesPerSecond(const Cluster& cluster, int source, int destination);
+
+bool corrupts(const Cluster& cluster, const Endpoint& source, const Endpoint& destination);
+std::size_t corruptOffset(const Cluster& cluster, std::size_t bytes);
+
+}  // namespace nvbandwidth::sim

@@ -1,0 +1,75 @@
+// Preloaded into every rank, to give it the environment, host name and boot ID of its simulated node.
+#include <dlfcn.h>
+#include <sys/utsname.h>
+
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+namespace {
+
+template <class Function>
+Function* original(const char* name) {
+    return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+}
+
+using OpenFile = std::FILE*(const char*, const char*);
+
+long numberIn(const char* variable) {
+    const char* text = std::getenv(variable);
+    return text != nullptr ? std::strtol(text, nullptr, 10) : 0;
+}
+
+long simulatedRank() {
+    if (std::getenv("NVBANDWIDTH_SIM_NODE") == nullptr) {
+        return numberIn("OMPI_COMM_WORLD_RANK");
+    }
+    return numberIn("NVBANDWIDTH_SIM_NODE") * numberIn("NVBANDWIDTH_SIM_RANKS_PER_NODE") +
+           numberIn("OMPI_COMM_WORLD_LOCAL_RANK");
+}
+
+__attribute__((constructor)) void adoptEnvironment() {
+    const char* state = std::getenv("NVBANDWIDTH_SIM_STATE");
+    if (state == nullptr) {
+        return;
+    }
+    char line[PATH_MAX];
+    std::snprintf(line, sizeof line, "%s/environment-%ld", state, simulatedRank());
+    std::FILE* file = original<OpenFile>("fopen")(line, "r");
+    if (file == nullptr) {
+        return;
+    }
+    while (std::fgets(line, sizeof line, file) != nullptr) {
+        line[std::strcspn(line, "\n")] = '\0';
+        if (char* equals = std::strchr(line, '=')) {
+            *equals = '\0';
+            setenv(line, equals + 1, 1);
+        }
+    }
+    std::fclose(file);
+}
+
+const char* redirected(const char* path) {
+    const char* bootId = std::getenv("NVBANDWIDTH_SIM_BOOT_ID");
+    return bootId != nullptr && std::strcmp(path, "/proc/sys/kernel/random/boot_id") == 0 ? bootId : path;
+}
+
+}  // namespace
+
+extern "C" int uname(utsname* names) noexcept {
+    const int status = original<int(utsname*)>("uname")(names);
+    if (const char* host = std::getenv("NVBANDWIDTH_SIM_HOST"); host != nullptr && status == 0) {
+        std::snprintf(names->nodename, sizeof names->nodename, "%s", host);
+    }
+    return status;
+}
+
+// std::ifstream opens its file with one of these.
+extern "C" std::FILE* fopen(const char* path, const char* mode) {
+    return original<OpenFile>("fopen")(redirected(path), mode);
+}
+
+extern "C" std::FILE* fopen64(const char* path, const char* mode) {
+    return original<OpenFile>("fopen64")(redirected(path), mode);
+}
