@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <map>
 #include <optional>
 
@@ -203,27 +204,33 @@ private:
     const Settings& settings_;
 };
 
-// The host that is the row or the column of every one of these cells of a matrix between hosts.
-std::optional<std::string> commonLabel(const std::vector<Sighting>& sightings) {
+// A GPU of the host that is the row or the column of all these cells; noGpu if there is no such host.
+// A matrix between hosts labels each with its first rank.
+GpuId commonHost(const Fleet& fleet, const std::vector<Sighting>& sightings) {
     std::map<std::string, std::size_t> cellsOfLabel;
     for (const auto& [matrix, cell] : sightings) {
-        if (matrix->rowLabels == matrix->columnLabels) {
+        if (matrix->traffic == Traffic::Aggregate && matrix->rowLabels == matrix->columnLabels) {
             ++cellsOfLabel[matrix->rowLabels.at(cell.index / matrix->columns())];
             ++cellsOfLabel[matrix->columnLabels.at(cell.index % matrix->columns())];
         }
     }
     std::erase_if(cellsOfLabel, [&](const auto& label) { return label.second < sightings.size(); });
-    return cellsOfLabel.size() == 1 ? std::optional(cellsOfLabel.begin()->first) : std::nullopt;
+    GpuId rank = noGpu;
+    if (cellsOfLabel.size() == 1) {
+        const std::string& label = cellsOfLabel.begin()->first;
+        std::from_chars(label.data(), label.data() + label.size(), rank);
+    }
+    return fleet.physical(rank);
 }
 
-Finding hostTotalsFinding(const Fleet& fleet, const std::string& host,
-                          const std::vector<Sighting>& sightings) {
+Finding hostTotalsFinding(const Fleet& fleet, GpuId onHost, const std::vector<Sighting>& sightings) {
     std::vector<GpuId> gpus = fleet.usable();
-    std::erase_if(gpus, [&](GpuId id) { return fleet.hostName(id) != host; });
+    std::erase_if(gpus, [&](GpuId id) { return fleet.device(id).host != fleet.device(onHost).host; });
     return {code::slowNode,
             Severity::Warning,
             fleet.matrixIndices(gpus),
-            fmt::format("Traffic between host {} and the others is slow, {}.", host, describeLoss(sightings)),
+            fmt::format("Traffic between host {} and the others is slow, {}.", fleet.hostName(onHost),
+                        describeLoss(sightings)),
             "Run a one-way pair matrix, which tells one slow GPU from a slow host.",
             true};
 }
@@ -252,8 +259,8 @@ std::vector<Finding> slowFindings(const Fleet& fleet, const Culprits& culprits, 
     }
 
     std::vector<Sighting> rest;
-    if (const auto host = commonLabel(culprits.unplaced)) {
-        findings.push_back(hostTotalsFinding(fleet, *host, culprits.unplaced));
+    if (const GpuId onHost = commonHost(fleet, culprits.unplaced); onHost != noGpu) {
+        findings.push_back(hostTotalsFinding(fleet, onHost, culprits.unplaced));
     } else {
         rest = culprits.unplaced;
     }

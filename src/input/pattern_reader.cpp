@@ -188,12 +188,15 @@ private:
         return std::ranges::count(header_.positions, std::optional(position)) > 0;
     }
 
-    // A # starts a comment anywhere but in the user's own columns.
+    // A # starts a comment anywhere but in the user's own columns. At the start of a cell a space must
+    // follow it, or a spreadsheet's "#REF!" would pass for an empty size.
     void dropComment(Record& record) const {
         for (std::size_t position = 0; position < record.fields.size(); ++position) {
             std::string& text = record.fields[position].text;
             const bool own = !isKnown(position) && position < header_.record.fields.size();
-            if (const std::size_t mark = text.find('#'); !own && mark != std::string::npos) {
+            const std::size_t mark = text.find('#');
+            const bool errorValue = mark == 0 && isKnown(position) && position > 0 && !text.starts_with("# ");
+            if (mark != std::string::npos && !own && !errorValue) {
                 text.resize(mark);
                 record.fields.resize(position + 1);
             }
