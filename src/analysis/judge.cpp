@@ -23,21 +23,21 @@ std::set<GpuId> gpusNamedIn(const analysis::Culprits& culprits) {
     return named;
 }
 
-// "slow-gpu on GPU 3" for each finding that fails the check.
-std::vector<std::string> objectionsIn(const Report& report) {
-    std::vector<std::string> objections;
+// "slow-gpu on GPU 3; below-floor on GPUs 0, 1".
+std::string listFindings(const Report& report, bool (*wanted)(const Finding&)) {
+    std::vector<std::string> items;
     for (const Finding& finding : report.findings) {
-        if (!finding.failsCheck && finding.severity != Severity::Error) {
+        if (!wanted(finding)) {
             continue;
         }
         std::vector<std::string> gpus(finding.gpus.size());
         std::ranges::transform(finding.gpus, gpus.begin(), [](int index) { return std::to_string(index); });
-        objections.push_back(gpus.empty()
-                                 ? finding.code
-                                 : fmt::format("{} on GPU{} {}", finding.code, gpus.size() == 1 ? "" : "s",
-                                               analysis::listSome(gpus, ", ", 4)));
+        items.push_back(gpus.empty()
+                            ? finding.code
+                            : fmt::format("{} on GPU{} {}", finding.code, gpus.size() == 1 ? "" : "s",
+                                          analysis::listSome(gpus, ", ", 4)));
     }
-    return objections;
+    return analysis::listSome(items, "; ");
 }
 
 // The report must have no verdict yet.
@@ -47,13 +47,19 @@ Verdict verdictOn(const Report& report) {
     if (measured == 0) {
         return {false, "Nothing was measured."};
     }
-    const std::string objections = analysis::listSome(objectionsIn(report), "; ");
+    std::vector<std::string> objections;
     if (exitStatusOf(report) != ExitStatus::Done) {
-        return {false, fmt::format("The run {}{}{}.", report.complete ? "had errors" : "is incomplete",
-                                   objections.empty() ? "" : ": ", objections)};
+        const std::string errors =
+            listFindings(report, [](const Finding& finding) { return finding.severity == Severity::Error; });
+        objections.push_back(fmt::format("The run {}{}{}.", report.complete ? "had errors" : "is incomplete",
+                                         errors.empty() ? "" : ": ", errors));
+    }
+    if (const auto slow = listFindings(report, [](const Finding& finding) { return finding.failsCheck; });
+        !slow.empty()) {
+        objections.push_back(fmt::format("Too slow: {}.", slow));
     }
     if (!objections.empty()) {
-        return {false, fmt::format("Too slow: {}.", objections)};
+        return {false, analysis::listSome(objections, " ")};
     }
     return {true, fmt::format("Nothing slow in {}.", analysis::counted(measured, "measured cell"))};
 }

@@ -55,9 +55,17 @@ Header asHeader(Record record, char delimiter) {
     return header;
 }
 
+// "#REF!", "#N/A" and their like, in any language. Taken for a comment, one would drop a row or a size.
+bool isSpreadsheetError(std::string_view text) {
+    const bool capitals = std::ranges::none_of(
+        text, [](char letter) { return letter == ' ' || (letter >= 'a' && letter <= 'z'); });
+    return text.starts_with('#') && capitals &&
+           (text.ends_with('!') || text.ends_with('?') || text.starts_with("#N"));
+}
+
 bool isComment(std::string_view text) {
     text = trimmed(text);
-    return text.starts_with('#') || text.starts_with("//");
+    return (text.starts_with('#') && !isSpreadsheetError(text)) || text.starts_with("//");
 }
 
 // Short, on one line, and safe for a terminal.
@@ -135,7 +143,9 @@ private:
             if (holdsTransfer(delimiters)) {  // It is no title, and must not be dropped as one.
                 break;
             }
-            nearest = header.known > nearest.known ? std::move(header) : std::move(nearest);
+            if (header.known > nearest.known) {
+                nearest = std::move(header);
+            }
         }
         failForHeader(nearest);
     }
@@ -188,15 +198,13 @@ private:
         return std::ranges::count(header_.positions, std::optional(position)) > 0;
     }
 
-    // A # starts a comment anywhere but in the user's own columns. At the start of a cell a space must
-    // follow it, or a spreadsheet's "#REF!" would pass for an empty size.
+    // A # starts a comment anywhere but in the user's own columns.
     void dropComment(Record& record) const {
         for (std::size_t position = 0; position < record.fields.size(); ++position) {
             std::string& text = record.fields[position].text;
             const bool own = !isKnown(position) && position < header_.record.fields.size();
             const std::size_t mark = text.find('#');
-            const bool errorValue = mark == 0 && isKnown(position) && position > 0 && !text.starts_with("# ");
-            if (mark != std::string::npos && !own && !errorValue) {
+            if (mark != std::string::npos && !own && !isSpreadsheetError(trimmed(text))) {
                 text.resize(mark);
                 record.fields.resize(position + 1);
             }

@@ -106,7 +106,7 @@ TEST(PlantedFaults, EveryLossOfFourPercentIsAttributedRightly) {
                                          {plantDeadLink, 2},
                                          {plantTwoGpus, 4},
                                          {plantNode, 4}}};
-    for (unsigned seed = 0; seed < 420; ++seed) {
+    for (unsigned seed = 0; seed < 900; ++seed) {
         Draw draw(seed);
         const Kind& kind = kinds[seed % kinds.size()];
         ModelCluster cluster = draw.cluster(kind.fewestGpus);
