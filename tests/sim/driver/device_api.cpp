@@ -146,7 +146,7 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
     });
 }
 
-CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
+CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
     return deviceCall(__func__, [&](Process& process) {
         std::string digits = process.cluster.uuids[process.gpuOf(device)].substr(sizeof "GPU");
         std::erase(digits, '-');

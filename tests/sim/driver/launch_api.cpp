@@ -10,7 +10,6 @@ using namespace nvbandwidth::kernels;
 namespace {
 
 constexpr std::uint32_t fatbinMagic = 0xBA55ED50;
-constexpr std::uint64_t resultBytes = 64;  // Smaller copies to or from the host carry results, not test data.
 
 struct Transfer {
     Span source;
@@ -197,6 +196,13 @@ void launchGate(Process& process, const std::shared_ptr<Stream>& stream, const G
     }
 }
 
+// A small buffer from cuMemHostAlloc carries results, not test data, so corruption spares it.
+bool isMailbox(const Process& process, CUdeviceptr address) {
+    constexpr std::uint64_t largestMailbox = 65536;
+    const Region& region = rangeAt(process.regions, address)->second;
+    return region.kind == Region::Kind::hostAllocated && region.bytes <= largestMailbox;
+}
+
 bool isValidShape(const CUlaunchConfig& config) {
     return config.gridDimX > 0 && config.gridDimX <= INT32_MAX && config.gridDimY > 0 &&
            config.gridDimY <= 65535 && config.gridDimZ == 1 && config.blockDimX > 0 &&
@@ -271,7 +277,7 @@ CUresult cuMemcpyAsync(CUdeviceptr destination, CUdeviceptr source, std::size_t 
         if (touches(Endpoint::Kind::group)) {
             process.violate(CUDA_ERROR_INVALID_VALUE, "a copy engine may not touch a multicast address");
         }
-        const bool carriesResult = bytes < resultBytes && touches(Endpoint::Kind::host);
+        const bool carriesResult = isMailbox(process, source) || isMailbox(process, destination);
         const auto run = [&cluster = process.cluster, copy, flow,
                           carriesResult](const Conditions& conditions) {
             if (!conditions.repeated) {
