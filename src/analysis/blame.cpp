@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
-#include <utility>
+#include <tuple>
 
 #include "link_rates.hpp"
 
@@ -39,8 +39,9 @@ std::vector<Side> sidesOf(const Fleet& fleet, const Comparison& comparison) {
         }
     }
     std::erase_if(sides, [](const Side& side) { return side.slow.empty(); });
-    std::ranges::stable_sort(sides, std::greater{},
-                             [](const Side& side) { return std::pair(side.slow.size(), side.degraded); });
+    std::ranges::sort(sides, std::greater{}, [](const Side& side) {
+        return std::tuple(side.slow.size(), side.degraded, -side.gpu, side.slow.front());
+    });
     return sides;
 }
 

@@ -145,7 +145,9 @@ private:
         } else if (hop.link == LinkKind::PeerPcie || hop.link == LinkKind::PeerHost) {
             likeness.details = {builtFor, distanceOf(hop)};
         } else if (hop.link == LinkKind::WithinHost || hop.link == LinkKind::Network) {
-            likeness.details = {static_cast<int>(cell.route), cell.transfers};
+            // Within a clique, the libraries take NVLink from host to host.
+            const bool inClique = hop.betweenTwoGpus() && fleet_.sameClique(hop.sender, hop.receiver);
+            likeness.details = {static_cast<int>(cell.route), cell.transfers, inClique ? 1 : 0};
         } else if (matrix_.traffic == Traffic::Aggregate) {
             likeness.details = {cell.transfers};
         }

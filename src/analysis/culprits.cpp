@@ -25,15 +25,17 @@ Path pathOf(LinkKind link) {
 
 // A fault in one transfer shows in every total that it is part of, so single transfers are heard first.
 std::vector<const Matrix*> mostDirectFirst(const Report& report) {
+    using enum Traffic;
     std::vector<const Matrix*> matrices;
-    for (const TestcaseResult& testcase : report.testcases) {
-        for (const Matrix& matrix : testcase.matrices) {
-            matrices.push_back(&matrix);
+    for (const Traffic traffic : {OneWay, LocalAccess, Contended, TwoWay, Aggregate}) {
+        for (const TestcaseResult& testcase : report.testcases) {
+            for (const Matrix& matrix : testcase.matrices) {
+                if (matrix.traffic == traffic) {
+                    matrices.push_back(&matrix);
+                }
+            }
         }
     }
-    std::ranges::stable_sort(matrices, {}, [](const Matrix* matrix) {
-        return matrix->traffic == Traffic::LocalAccess ? Traffic::OneWay : matrix->traffic;
-    });
     return matrices;
 }
 

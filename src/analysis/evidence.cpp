@@ -55,13 +55,18 @@ std::optional<Clue> pcieClue(const Fleet& fleet, GpuId id) {
         return std::nullopt;
     }
     const PcieLink& link = *fleet.device(id).health.pcie;
-    // A link that idled is slower, but not narrower. Beside NVLink-C2C, PCIe carries no data.
-    const bool standsAlone = link.width < link.maxWidth && hostLink(fleet.gpu(id)) == LinkKind::HostPcie;
+    // A link that idled is slower, but not narrower. Beside NVLink-C2C, PCIe may be narrow on every GPU.
+    const bool narrow = link.width < link.maxWidth;
+    const bool lostLanes = narrow && fleet.device(id).narrowerThanPeers;
+    const bool standsAlone = lostLanes || (narrow && hostLink(fleet.gpu(id)) == LinkKind::HostPcie);
     return Clue{
-        code::pcieDegraded, Severity::Warning,
+        code::pcieDegraded,
+        Severity::Warning,
         fmt::format("PCIe runs at Gen{} x{} and can do Gen{} x{}", link.generation, link.width,
                     std::max(link.generation, link.maxGeneration), std::max(link.width, link.maxWidth)),
-        "Reseat the GPU and its riser, and check the slot's lanes and speed in the firmware.", standsAlone};
+        "Reseat the GPU and its riser, and check the slot's lanes and speed in the firmware.",
+        standsAlone,
+        lostLanes};
 }
 
 std::optional<Clue> errorClue(const GpuHealth& health) {
@@ -142,6 +147,7 @@ std::vector<Finding> evidenceFindings(const Fleet& fleet, const Settings& settin
                 finding.severity = std::max(finding.severity, clue.severity);
                 finding.gpus.push_back(fleet.gpu(id).matrixIndex);
                 finding.fix = clue.fix;
+                finding.failsCheck = finding.failsCheck || clue.failsCheck;
                 details[clue.code].push_back(fmt::format("{}: {}", fleet.describe(id), clue.text));
             }
         }

@@ -16,6 +16,7 @@ struct Clue {
     std::string text;  // "NVLink 7 is down"
     std::string fix;
     bool standsAlone = true;  // Worth telling even if the GPU is not slow.
+    bool failsCheck = false;  // Proof enough, even if no testcase used the link.
 };
 
 // The most telling first.

@@ -64,6 +64,19 @@ Fleet::Fleet(const Topology& topology) : topology_(topology), devices_(topology.
         }
     }
     findDeadLinks();
+    findNarrowSlots();
+}
+
+void Fleet::findNarrowSlots() {
+    const auto widthOf = [&](GpuId id) { return devices_[id].health.pcie.value_or(PcieLink{}).width; };
+    std::map<int, int> widestOfModel;
+    for (const GpuId id : usable_) {
+        int& widest = widestOfModel[devices_[id].model];
+        widest = std::max(widest, widthOf(id));
+    }
+    for (const GpuId id : usable_) {
+        devices_[id].narrowerThanPeers = widthOf(id) > 0 && widthOf(id) < widestOfModel[devices_[id].model];
+    }
 }
 
 void Fleet::findDeadLinks() {

@@ -12,11 +12,12 @@ namespace nvbandwidth::analysis {
 struct Device {
     int model = 0;  // Equal for GPUs of one name.
     int host = 0;
-    int entries = 0;             // This job's processes on it.
-    int ranks = 0;               // Those that use it in multinode testcases.
-    bool onSwitch = false;       // Built to reach an NVSwitch, even if no link is left.
-    std::vector<int> deadLinks;  // NVLinks that are down, less those that the board leaves unused.
-    GpuHealth health;            // What all of its entries saw.
+    int entries = 0;                 // This job's processes on it.
+    int ranks = 0;                   // Those that use it in multinode testcases.
+    bool onSwitch = false;           // Built to reach an NVSwitch, even if no link is left.
+    bool narrowerThanPeers = false;  // Another GPU of its model has more PCIe lanes in use.
+    std::vector<int> deadLinks;      // NVLinks that are down, less those that the board leaves unused.
+    GpuHealth health;                // What all of its entries saw.
 };
 
 // The way of a cell's data, between physical GPUs.
@@ -45,6 +46,7 @@ public:
     [[nodiscard]] const Device& device(GpuId id) const { return devices_.at(id); }
     [[nodiscard]] const Gpu& gpu(GpuId id) const { return topology_.gpus.at(id); }
     [[nodiscard]] const std::string& hostName(GpuId id) const { return topology_.processOf(id).host; }
+    [[nodiscard]] bool sameClique(GpuId a, GpuId b) const { return topology_.sameClique(a, b); }
     // noGpu for anything but an entry of the topology.
     [[nodiscard]] GpuId physical(GpuId entry) const;
 
@@ -54,6 +56,7 @@ public:
 
 private:
     void findDeadLinks();
+    void findNarrowSlots();
     [[nodiscard]] LinkKind intendedLink(const Hop& hop) const;
 
     const Topology& topology_;

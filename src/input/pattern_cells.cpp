@@ -14,9 +14,8 @@ namespace {
 template <class Number>
 std::optional<Number> readDigits(std::string_view word) {
     Number number = 0;
-    const char* const end = word.data() + word.size();
-    const auto result = std::from_chars(word.data(), end, number);
-    if (result.ec != std::errc{} || result.ptr != end || word.starts_with('-')) {
+    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+    if (error != std::errc{} || end != word.data() + word.size() || word.starts_with('-')) {
         return std::nullopt;
     }
     return number;

@@ -61,15 +61,29 @@ TEST(Evidence, WithoutSlownessIsToldAndPasses) {
     cluster.gpu(3).health.throttling = {"power cap"};
     cluster.gpu(3).health.processes = cluster.gpu(4).health.processes = 2;
     cluster.gpu(5).health.hostBufferNode = 1;
-    cluster.gpu(6).health.pcie->width = 8;
     cluster.gpu(7).links.fabric->degraded = true;
     cluster.pairs(flat);
     ASSERT_EQ(cluster.blame(),
-              "fabric-degraded 7; link-errors 1; nvlink-down 0; other-process 3 4; pcie-degraded 6; "
+              "fabric-degraded 7; link-errors 1; nvlink-down 0; other-process 3 4; "
               "remote-host-buffer 5; throttled 2");
     EXPECT_THAT(cluster.report.findings[1].message, HasSubstr("(NVLink CRC errors by 4000)"));
     EXPECT_THAT(cluster.report.findings[2].message, HasSubstr("NVLinks 2, 5 are down"));
     EXPECT_EQ(exitStatusOf(cluster.report), ExitStatus::Done);
+}
+
+TEST(Evidence, FewerPcieLanesThanItsPeersFailsAGpuWhoseHostLinkWasNotMeasured) {
+    ModelCluster cluster(2, 2);
+    cluster.pairs(flat);
+    for (Gpu& gpu : cluster.report.topology.gpus) {
+        gpu.links.c2cGbps = 224;
+        gpu.health.pcie->width = gpu.rank == 3 ? 8 : 16;
+    }
+    EXPECT_EQ(cluster.blame(), "pcie-degraded 3");
+    EXPECT_EQ(exitStatusOf(cluster.report), ExitStatus::TooSlow);
+    for (Gpu& gpu : cluster.report.topology.gpus) {
+        gpu.health.pcie->width = 1;
+    }
+    EXPECT_EQ(cluster.blame(), "");
 }
 
 TEST(Evidence, LinksThatTheBoardLeavesUnusedAreNotDead) {

@@ -175,6 +175,13 @@ TEST(SlowParts, ANetworkNeedsALargeLoss) {
     }
 }
 
+TEST(ByDesign, MessagesWithinACliqueAreNoMeasureForThoseBeyondIt) {
+    ModelCluster cluster(6, 1);
+    cluster.gpu(5).links.fabric->cliqueId = 2;
+    cluster.pairsOver(LinkKind::Network, slowGpus({5}, 0.06));
+    EXPECT_EQ(cluster.blame(), "");
+}
+
 TEST(ByDesign, RanksThatShareAGpuRaiseNothing) {
     ModelCluster cluster(1, 4);
     for (Gpu& gpu : cluster.report.topology.gpus) {
