@@ -22,7 +22,7 @@ file(GLOB driver_sources CONFIGURE_DEPENDS driver/*.cpp)
 nvbandwidth_sim_library(sim_cuda libcuda.so.1 cluster.cpp kernels/host_kernels.cpp ${driver_sources})
 set_source_files_properties(kernels/host_kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
                             INCLUDE_DIRECTORIES ${CMAKE_CURRENT_SOURCE_DIR}/kernels
-                            COMPILE_OPTIONS "-fvisibility=hidden;-fpeel-loops")
+                            COMPILE_OPTIONS "-fvisibility=hidden;-funroll-loops")
 
 nvbandwidth_sim_library(sim_nccl libnccl.so.2 nccl.cpp)
 target_link_libraries(sim_nccl PRIVATE sim_cuda)

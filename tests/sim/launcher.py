@@ -132,12 +132,20 @@ def end_orphans() -> None:
                 os.waitpid(pid, 0)
 
 
+def on_signals(handle: Callable[[int], object]) -> None:
+    for number in FORWARDED_SIGNALS:
+        signal.signal(number, lambda received, _: handle(received))
+
+
 def supervise(command: Sequence[str], variables: dict[str, str]) -> int:
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    early: list[int] = []
+    on_signals(early.append)
     # In a session of its own, the job gets a terminal's Ctrl-C once, from here.
     with subprocess.Popen(command, env=os.environ | variables, start_new_session=True) as child:
-        for number in FORWARDED_SIGNALS:
-            signal.signal(number, lambda received, _: child.send_signal(received))
+        on_signals(child.send_signal)
+        for number in early:
+            child.send_signal(number)
         status = child.wait()
     end_orphans()
     return status if status >= 0 else 128 - status
@@ -148,8 +156,7 @@ def run(job: state.Job, options: argparse.Namespace, arguments: Sequence[str]) -
     mpirun = None if job.single else find_program("--mpirun", options.mpirun)
     if options.stats:
         options.stats.write_text("")  # A bad path should stop the job before it starts.
-    for number in FORWARDED_SIGNALS:
-        signal.signal(number, lambda received, _: sys.exit(128 + received))
+    on_signals(lambda number: sys.exit(128 + number))
     with tempfile.TemporaryDirectory(prefix="nvbandwidth-sim-", dir=scratch_parent()) as name:
         folder = Path(name)
         state.prepare(job, folder)

@@ -145,20 +145,24 @@ def nanoseconds(start: int, end: int) -> float:
 
 
 def sample(gpu: Gpu, queuers: list[Callable[[int], None]]) -> list[tuple[float, float]]:
-    """Calls each queuer before the gate opens and again after. Gives start and end, back from the mark."""
+    """Each queuer gives one batch behind the gate and one after. Gives start and end, back from the mark."""
     streams = [make("cuStreamCreate", 1) for _ in queuers]
-    gpu.launch("gate", gpu.stream, struct.pack("3Q", gpu.gate, 10**10, 1), 1)
+    if "CUDA_LAUNCH_BLOCKING" not in os.environ:
+        gpu.launch("gate", gpu.stream, struct.pack("3Q", gpu.gate, 10**10, 1), 1)
     passed = record(gpu.stream)
-    starts = []
+    starts, batch_ends = [], []
     for stream, queue in zip(streams, queuers, strict=True):
         call("cuStreamWaitEvent", stream, passed, 0)
         starts.append(record(stream))
         queue(stream)
+        batch_ends.append(record(stream))
     gather()
     ctypes.c_uint32.from_address(gpu.gate).value = 1
-    for stream, queue in zip(streams, queuers, strict=True):
+    ends = []
+    for stream, queue, batch_end in zip(streams, queuers, batch_ends, strict=True):
+        wait(batch_end)
         queue(stream)
-    ends = [record(stream) for stream in streams]
+        ends.append(record(stream))
     for event in (passed, *ends):
         wait(event)
     gather()

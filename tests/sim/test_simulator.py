@@ -96,6 +96,13 @@ def test_ranks_that_share_a_gpu_take_turns_at_the_full_rate():
     assert [*first, *second] == pytest.approx([2 * turn, turn, turn, 0], rel=1e-6)
 
 
+def test_ungated_streams_overlap_at_their_solo_rates(monkeypatch):
+    monkeypatch.setenv("CUDA_LAUNCH_BLOCKING", "1")
+    [(short, long)] = probe("--single", "flows", [[0, 0, 0, "ce"], ["host", 0, 0, "ce"]])
+    local, host = (2 * COPIED / Cluster("gb200").rate(Flow(source, 0, 0)) for source in (0, Host(0)))
+    assert [*short, *long] == pytest.approx([host, host - local, host, 0], rel=1e-6)
+
+
 def test_noise_is_seeded_and_overhead_is_charged_for_each_copy():
     def span(options):
         return probe(f"--single {options}", "flows", [[0, 0, 0, "ce"]])[0][0][0]

@@ -116,8 +116,8 @@ void Process::crash(CUresult code, const std::string& message) {
     violate(code, message);
 }
 
-void Process::quiesce() {
-    if (scheduler.anyGateClosed()) {
+void Process::quiesce(std::optional<int> gpu) {
+    if (scheduler.anyGateClosed(gpu)) {
         report("this call waits for the GPU, and a gate is closed");
         scheduler.timeOutGates();
     }

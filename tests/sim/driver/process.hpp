@@ -86,7 +86,8 @@ public:
     [[noreturn]] void crash(CUresult code, const std::string& message);
 
     // For calls that wait for the GPU, and so would stall until a closed gate gave up.
-    void quiesce();
+    // A synchronisation waits for one GPU; allocating and freeing may wait for all.
+    void quiesce(std::optional<int> gpu = {});
     // Lets other threads in until the condition holds.
     void waitUntil(const std::function<bool()>& condition);
     void submit(const std::shared_ptr<Stream>& stream, Operation operation);

@@ -39,6 +39,11 @@ Scheduler::Scheduler(const Cluster& cluster, Job& job) : cluster_(cluster), job_
 
 void Scheduler::enqueue(const std::shared_ptr<Stream>& stream, Operation operation) {
     noticeOpenGates();
+    const auto* work = std::get_if<Work>(&operation);
+    if (stream->burst && stream->burst->seenDrained &&
+        (work == nullptr || work->flow != stream->burst->lastFlow)) {
+        endBursts(stream->gpu);
+    }
     if (!stream->burst) {
         stream->burst.emplace();
         ++stream->burstCount;
@@ -46,8 +51,10 @@ void Scheduler::enqueue(const std::shared_ptr<Stream>& stream, Operation operati
         busy_.push_back(stream);
     }
     Burst& burst = *stream->burst;
-    burst.endsInWork = std::holds_alternative<Work>(operation);
-    if (const auto* work = std::get_if<Work>(&operation)) {
+    burst.seenDrained = false;
+    burst.endsInWork = work != nullptr;
+    if (work != nullptr) {
+        burst.lastFlow = work->flow;
         claim(burst, *work);
     } else if (const auto* record = std::get_if<Record>(&operation)) {
         record->moment->behind = burst.gate;
@@ -67,7 +74,7 @@ void Scheduler::enqueue(const std::shared_ptr<Stream>& stream, Operation operati
 void Scheduler::closeGate(const std::shared_ptr<Stream>& stream, kernels::GateWords* words,
                           kernels::GateParams params) {
     advance();  // So that the epoch starts after the work before it.
-    const auto gate = std::make_shared<Gate>(Gate{words, params, job_.join(stream->gpu)});
+    const auto gate = std::make_shared<Gate>(Gate{words, params, stream->gpu, job_.join(stream->gpu)});
     enqueue(stream, gate);
     closed_.push_back(gate);
 }
@@ -106,9 +113,9 @@ void Scheduler::noticeOpenGates() {
     std::erase_if(closed_, [](const auto& gate) { return gate->open; });
 }
 
-bool Scheduler::anyGateClosed() {
+bool Scheduler::anyGateClosed(std::optional<int> gpu) {
     noticeOpenGates();
-    return !closed_.empty();
+    return std::ranges::any_of(closed_, [&](const auto& gate) { return !gpu || gate->gpu == *gpu; });
 }
 
 void Scheduler::timeOutGates() {
@@ -211,15 +218,23 @@ double Scheduler::noise(const Stream& stream, const Flow& flow) const {
     return 1 / (1 + cluster_.number("noise") * withinOne);
 }
 
-void Scheduler::observe(int gpu, const Stream* whole) {
+void Scheduler::observe(int gpu, bool synchronised) {
     for (const auto& stream : busy_) {
-        if (stream->gpu != gpu) {
-            continue;
-        }
-        stream->burst->lastIdentity.clear();  // The host may now change the source.
-        if (stream->queue.empty() && (!stream->burst->endsInWork || stream.get() == whole)) {
-            log(*stream->burst);
+        if (stream->gpu == gpu && stream->queue.empty()) {
+            stream->burst->seenDrained = !stream->burst->endsInWork || synchronised;
+            stream->burst->lastIdentity.clear();  // The host may now change the source.
             hostTime_ = std::max(hostTime_, stream->now.gate ? 0 : stream->now.ticks);
+        }
+    }
+    if (synchronised) {
+        endBursts(gpu);
+    }
+}
+
+void Scheduler::endBursts(int gpu) {
+    for (const auto& stream : busy_) {
+        if (stream->gpu == gpu && stream->burst->seenDrained) {
+            log(*stream->burst);
             stream->now = {nullptr, absolute(stream->now)};
             stream->burst.reset();
         }

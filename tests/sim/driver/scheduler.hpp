@@ -19,6 +19,7 @@ inline constexpr std::size_t queueDepth = 1024;
 struct Gate {
     volatile kernels::GateWords* words = nullptr;
     kernels::GateParams params{};
+    int gpu = 0;
     Lane lane;
     std::optional<std::chrono::steady_clock::time_point> firstPolled;
     bool open = false;
@@ -61,7 +62,8 @@ struct Wait {
 
 using Operation = std::variant<Work, Record, Wait, std::shared_ptr<Gate>>;
 
-// From the first operation on an idle stream until the host has seen the stream finish.
+// A stream's run of work, with no gaps in it. The host may watch it drain and then queue more of the same
+// flow, as it does in a long sample. Anything else after that, or a synchronisation, ends it.
 struct Burst {
     struct Traffic {
         Flow flow;
@@ -72,7 +74,9 @@ struct Burst {
     Uses claimed;
     std::vector<Traffic> traffic;
     std::string lastIdentity;
-    bool endsInWork = false;  // Then more may follow, and the burst goes on.
+    std::optional<Flow> lastFlow;
+    bool endsInWork = false;  // Then its end event is still to come.
+    bool seenDrained = false;
 };
 
 struct Stream {
@@ -93,11 +97,11 @@ public:
 
     // Runs all that can run.
     void advance();
-    // The host has learnt that work on this GPU has finished: up to an event, or all of `whole`.
-    void observe(int gpu, const Stream* whole = nullptr);
+    // The host has learnt how far this GPU's streams have got.
+    void observe(int gpu, bool synchronised);
     // The host has found that work is not finished. Only this lets real time run a gate out.
     void poll();
-    bool anyGateClosed();
+    bool anyGateClosed(std::optional<int> gpu = {});
     void timeOutGates();
     void dropWork();
 
@@ -105,6 +109,7 @@ public:
 
 private:
     void noticeOpenGates();
+    void endBursts(int gpu);
     void claim(Burst& burst, const Work& work);
     bool drain(Stream& stream);
     bool step(Stream& stream, Operation& operation);

@@ -7,7 +7,7 @@ namespace {
 
 void synchronise(Process& process, const Stream& stream) {
     process.waitUntil([&] { return stream.queue.empty(); });
-    process.scheduler.observe(stream.gpu, &stream);
+    process.scheduler.observe(stream.gpu, true);
 }
 
 }  // namespace
@@ -23,22 +23,23 @@ CUresult cuStreamDestroy(CUstream handle) {
     return contextCall(__func__, [&](Process& process) {
         const auto stream = process.find(process.streams, handle);
         process.scheduler.advance();
-        process.scheduler.observe(stream->gpu, stream.get());
+        process.scheduler.observe(stream->gpu, true);
         process.remove(process.streams, handle);
     });
 }
 
-CUresult cuStreamSynchronize(CUstream stream) {
+CUresult cuStreamSynchronize(CUstream handle) {
     return contextCall(__func__, [&](Process& process) {
-        process.quiesce();
-        synchronise(process, *process.find(process.streams, stream));
+        const auto stream = process.find(process.streams, handle);
+        process.quiesce(stream->gpu);
+        synchronise(process, *stream);
     });
 }
 
 CUresult cuCtxSynchronize() {
     return contextCall(__func__, [&](Process& process) {
         const int gpu = process.currentGpu();
-        process.quiesce();
+        process.quiesce(gpu);
         for (const auto& [handle, stream] : Handles<Stream>(process.streams)) {
             if (stream->gpu == gpu && stream->burst) {
                 synchronise(process, *stream);
@@ -87,7 +88,7 @@ CUresult cuEventQuery(CUevent handle) {
         process.scheduler.advance();
         ready = !event->moment || event->moment->reached;
         if (ready) {
-            process.scheduler.observe(event->gpu);
+            process.scheduler.observe(event->gpu, false);
         } else {
             process.scheduler.poll();
         }
