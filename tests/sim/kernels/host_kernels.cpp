@@ -30,20 +30,20 @@ __attribute__((flatten)) double runGrid(const Grid& grid, const void* bytes) {
 constexpr int hopper = 90;
 
 constexpr Kernel allKernels[] = {
-    {"copyPlain", Signature::copy, "sm_plain", 0, runGrid<kernels::copyPlain>},
-    {"copyWide", Signature::copy, "sm_wide", 0, runGrid<kernels::copyWide>},
-    {"copyResident", Signature::copy, "sm_resident", 0, runGrid<kernels::copyResident>},
-    {"copyTwoWay", Signature::twoWay, "two_way", 0, runGrid<kernels::copyTwoWay>},
-    {"copyBulk", Signature::copy, "tma", hopper, runGrid<kernels::copyBulk>},
-    {"multicastStore", Signature::copy, "multicast_store", hopper, runGrid<kernels::multicastStore>},
-    {"multicastAdd", Signature::copy, "multicast_add", hopper, runGrid<kernels::multicastAdd>},
-    {"multicastLoadSum", Signature::copy, "multicast_load_sum", hopper, runGrid<kernels::multicastLoadSum>},
-    {"fillContent", Signature::fill, "fill", 0, runGrid<kernels::fillContent>},
-    {"checkContent", Signature::check, "check", 0, runGrid<kernels::checkContent>},
-    {"fillChain", Signature::fillChain, "fill", 0, runGrid<kernels::fillChain>},
-    {"chasePlain", Signature::chase, "chase_sm", 0, runGrid<kernels::chasePlain>},
-    {"chaseBulk", Signature::chase, "chase_tma", hopper, runGrid<kernels::chaseBulk>},
-    {"holdGate", Signature::gate, "", 0, nullptr},  // The scheduler stands in for it.
+    {"copyPlain", "sm_plain", Signature::copy, 0, runGrid<kernels::copyPlain>},
+    {"copyWide", "sm_wide", Signature::copy, 0, runGrid<kernels::copyWide>},
+    {"copyResident", "sm_resident", Signature::copy, 0, runGrid<kernels::copyResident>},
+    {"copyTwoWay", "two_way", Signature::twoWay, 0, runGrid<kernels::copyTwoWay>},
+    {"copyBulk", "tma", Signature::copy, hopper, runGrid<kernels::copyBulk>},
+    {"multicastStore", "multicast_store", Signature::copy, hopper, runGrid<kernels::multicastStore>},
+    {"multicastAdd", "multicast_add", Signature::copy, hopper, runGrid<kernels::multicastAdd>},
+    {"multicastLoadSum", "multicast_load_sum", Signature::copy, hopper, runGrid<kernels::multicastLoadSum>},
+    {"fillContent", "fill", Signature::fill, 0, runGrid<kernels::fillContent>},
+    {"checkContent", "check", Signature::check, 0, runGrid<kernels::checkContent>},
+    {"fillChain", "fill", Signature::fillChain, 0, runGrid<kernels::fillChain>},
+    {"chasePlain", "chase_sm", Signature::chase, 0, runGrid<kernels::chasePlain>},
+    {"chaseBulk", "chase_tma", Signature::chase, hopper, runGrid<kernels::chaseBulk>},
+    {"holdGate", "", Signature::gate, 0, nullptr},  // The scheduler stands in for it.
 };
 
 }  // namespace

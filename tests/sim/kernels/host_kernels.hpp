@@ -21,8 +21,8 @@ enum class Signature { copy, twoWay, fill, check, fillChain, chase, gate };
 
 struct Kernel {
     std::string_view name;
-    Signature signature;
     std::string_view engine;
+    Signature signature;
     int leastComputeCapability;
     // Takes the kernel's struct, with host addresses in it. Gives the nanoseconds that its own clock counted.
     double (*run)(const Grid& grid, const void* params);
