@@ -58,12 +58,17 @@ public:
     // The value that nameOf calls by this word.
     template <class Enum>
     [[nodiscard]] Enum named(std::string_view word) const {
-        for (int value = 0; !nameOf(static_cast<Enum>(value)).empty(); ++value) {
-            if (nameOf(static_cast<Enum>(value)) == word) {
+        const auto name = [](int value) { return nameOf(static_cast<Enum>(value)); };
+        for (int value = 0; !name(value).empty(); ++value) {
+            if (name(value) == word) {
                 return static_cast<Enum>(value);
             }
         }
-        expected("one of the words that this version knows");
+        std::string choices = "one of";
+        for (int value = 0; !name(value).empty(); ++value) {
+            choices.append(value == 0 ? ": " : ", ").append(name(value));
+        }
+        expected(choices);
     }
 
     [[noreturn]] void expected(std::string_view what) const;

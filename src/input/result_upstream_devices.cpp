@@ -54,7 +54,8 @@ std::string takeBusId(std::string_view& text) {
 }
 
 DeviceLine readDeviceLine(const Node& entry) {
-    constexpr std::string_view forms = R"~(like "0: NAME (BUS)" or "Process 0 (HOST): device 0: NAME (BUS)")~";
+    constexpr std::string_view forms =
+        R"~(like "0: NAME (BUS)" or "Process 0 (HOST): device 0: NAME (BUS)")~";
     std::string_view text = entry.text();
     text = text.substr(0, text.find_last_not_of(" \r\n") + 1);
     DeviceLine line;
@@ -86,7 +87,9 @@ Topology readDeviceList(const Node& list) {
     for (std::size_t index = 0; index < list.size(); ++index) {
         lines.push_back(readDeviceLine(list.item(index)));
     }
-    std::ranges::stable_sort(lines, {}, &DeviceLine::rank);
+    if (!lines.empty() && lines.front().rank) {
+        std::ranges::sort(lines, {}, &DeviceLine::rank);
+    }
 
     Topology topology;
     for (DeviceLine& line : lines) {

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace nvbandwidth::output {
 namespace {
 
@@ -43,6 +45,12 @@ bool isControl(std::string_view character) {
            character == "\xE2\x80\xA8" || character == "\xE2\x80\xA9";
 }
 
+// True of nearly all of a large result, which is worth a short cut.
+bool needsNoEscape(std::string_view text) {
+    return std::ranges::all_of(
+        text, [](char letter) { return letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\'; });
+}
+
 std::string_view asMarkup(std::string_view character) {
     switch (character.front()) {
         case '&':
@@ -67,6 +75,9 @@ std::string_view asMarkup(std::string_view character) {
 }  // namespace
 
 std::string oneLine(std::string_view text) {
+    if (needsNoEscape(text)) {
+        return std::string(text);
+    }
     std::string line;
     forEachCharacter(text,
                      [&](std::string_view character) { line += isControl(character) ? " " : character; });
@@ -81,6 +92,10 @@ std::string markupText(std::string_view text) {
 
 void appendJsonString(std::string& json, std::string_view text) {
     json += '"';
+    if (needsNoEscape(text)) {
+        json.append(text) += '"';
+        return;
+    }
     forEachCharacter(text, [&](std::string_view character) {
         const auto first = static_cast<unsigned char>(character.front());
         if (first < 0x20) {

@@ -1,14 +1,15 @@
-// A libFuzzer target. Any text is either refused, or gives a Report that every format can show and that
-// survives being saved and loaded. From the repository's root:
+// A libFuzzer target. Any text is either refused, or gives a Report that can be judged, shown in every
+// format, saved and loaded. From the repository's root:
 //
 //   clang++-19 -std=c++20 -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Iinclude
 //       tests/fuzz/result_reader_fuzzer.cpp src/input/result_*.cpp src/input/text_file.cpp
-//       $(find src/model src/output -name '*.cpp') -lfmt -o build/result-fuzzer
+//       $(find src/model src/analysis src/output -name '*.cpp') -lfmt -o build/result-fuzzer
 //   mkdir -p build/corpus && build/result-fuzzer -max_total_time=60 build/corpus tests/fixtures/results
 #include <cstdlib>
 #include <optional>
 
 #include "../unit/formats/every_format.hpp"
+#include "nvbandwidth/analysis/judge.hpp"
 #include "nvbandwidth/input/result_reader.hpp"
 #include "nvbandwidth/model/errors.hpp"
 
@@ -23,5 +24,6 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     if (samples::everyFormat(parseResult(toJson(*report), "saved")) != samples::everyFormat(*report)) {
         std::abort();
     }
+    judge(*report, {.check = true, .baseline = report});
     return 0;
 }

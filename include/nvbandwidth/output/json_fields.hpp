@@ -65,6 +65,7 @@ void visitFields(auto& json, MaybeConst<Process> auto& process) {
     json.field("hasNvml", process.hasNvml);
     json.field("mpiClaimsCuda", process.mpiClaimsCuda);
     json.sparse("ungatedBecause", process.ungatedBecause);
+    json.sparse("launchesBlock", process.launchesBlock);
     json.field("availableHostBytes", process.availableHostBytes);
     json.field("numaNodes", process.numaNodes);
 }

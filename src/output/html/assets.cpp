@@ -40,7 +40,9 @@ summary { margin: 6px 0; color: var(--blue); cursor: pointer }
 .list .id { font: 12px/19px ui-monospace, "DejaVu Sans Mono", monospace }
 .list p { margin: 0 }
 
-.figures { display: flex; flex-wrap: wrap; gap: 4px 36px; align-items: flex-start }
+.articles, .figures { display: flex; flex-wrap: wrap; gap: 4px 36px; align-items: flex-start }
+article { min-width: 0; max-width: 100% }
+article:has(.dense) { width: 100% }
 figure { margin: 8px 0; max-width: 100% }
 figcaption { margin-bottom: 4px; font-size: 14px }
 figure.large { width: 100%; content-visibility: auto; contain-intrinsic-size: auto 1100px auto 1000px }
@@ -93,7 +95,7 @@ figure.large { width: 100%; content-visibility: auto; contain-intrinsic-size: au
 .chart line.mark { stroke: var(--red); stroke-dasharray: 4 3 }
 .chart text.mark { fill: var(--red); font-weight: 600; stroke: #fff; stroke-width: 3; paint-order: stroke }
 
-#tip { position: fixed; width: max-content; max-width: min(560px, 96vw); padding: 6px 10px; border-radius: 4px;
+#tip { position: fixed; width: max-content; max-width: min(700px, 96vw); padding: 6px 10px; border-radius: 4px;
   background: var(--ink); color: #fff; font-size: 12px; white-space: pre-line; pointer-events: none }
 #tip::first-line { font-size: 14px; font-weight: 700 }
 )css";

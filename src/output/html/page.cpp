@@ -81,15 +81,15 @@ std::string banners(const Report& report) {
 
 std::string findingsSection(const Report& report) {
     constexpr std::array<std::string_view, 3> tones{"note", "warning", "bad"};
-    std::vector<Finding> findings = report.findings;
-    std::ranges::stable_sort(findings, std::greater{}, &Finding::severity);
-    std::string items;
-    for (const Finding& finding : findings) {
-        items +=
+    std::map<Severity, std::string> bySeverity;
+    for (const Finding& finding : report.findings) {
+        bySeverity[finding.severity] +=
             fmt::format("<li>{} {} <span class=\"soft\">{}</span>{}</li>\n",
                         badge(tones.at(static_cast<std::size_t>(finding.severity)), nameOf(finding.severity)),
                         markupText(finding.message), markupText(finding.code), fixParagraph(finding.fix));
     }
+    const std::string items =
+        bySeverity[Severity::Error] + bySeverity[Severity::Warning] + bySeverity[Severity::Note];
     return fmt::format("<section id=\"findings\"><h2>Findings</h2>\n{}</section>\n",
                        items.empty() ? "<p>None.</p>" : "<ul class=\"findings\">" + items + "</ul>");
 }
@@ -171,8 +171,9 @@ std::string resultsSection(const Report& report) {
     std::string page = fmt::format("<section id=\"results\"><h2>Results{}</h2>\n{}</section>\n", mark,
                                    overviewTable(report));
     if (!articles.empty()) {
-        page += fmt::format("<section id=\"matrices\"><h2>Matrices{}</h2>\n{}{}</section>\n", mark,
-                            heatMapLegend(), articles);
+        page += fmt::format(
+            "<section id=\"matrices\"><h2>Matrices{}</h2>\n{}<div class=\"articles\">{}</div></section>\n",
+            mark, heatMapLegend(), articles);
     }
     return page;
 }

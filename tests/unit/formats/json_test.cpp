@@ -163,7 +163,7 @@ TEST(Reader, RefusesWhatLaterCodeWouldTripOver) {
         {"processes", json::array(), "gpus[0] has rank 0"},
         {"processGpus/0", -1, "processGpus has GPU -1"},
         {"routes/1", json::array({"fd"}), "routes[1] should be an array of 2"},
-        {"testcases/0/status", "Fine", "testcases[0].status should be one of"},
+        {"testcases/0/status", "Fine", "testcases[0].status should be one of: Passed, Waived"},
         {matrix + "rowGpus/1", 2, "has GPU 2"},
         {matrix + "columnGpus", json::array(), "as many rowGpus and columnGpus"},
         {matrix + "rowLabels/2", "2", "cells should be an array of 3"},
