@@ -84,6 +84,7 @@ DeviceLine readDeviceLine(const Node& entry) {
 
 Topology readDeviceList(const Node& list) {
     std::vector<DeviceLine> lines;
+    lines.reserve(list.size());
     for (std::size_t index = 0; index < list.size(); ++index) {
         lines.push_back(readDeviceLine(list.item(index)));
     }

@@ -5,8 +5,7 @@ namespace nvbandwidth::output::html {
 
 // Worse is orange and better is blue, which every common kind of colour blindness tells apart, and each step
 // is darker than the last.
-std::string_view styleSheet() {
-    return R"css(
+const std::string_view styleSheet = R"css(
 :root { color-scheme: light; --ink: #1c2430; --soft: #566173; --line: #d5dae2; --blue: #1f5fa8; --red: #9c2f00 }
 * { box-sizing: border-box; print-color-adjust: exact }
 body { margin: 0 auto; padding: 24px; max-width: 1180px; background: #fff; color: var(--ink);
@@ -99,11 +98,9 @@ figure.large { width: 100%; content-visibility: auto; contain-intrinsic-size: au
   background: var(--ink); color: #fff; font-size: 12px; white-space: pre-line; pointer-events: none }
 #tip::first-line { font-size: 14px; font-weight: 700 }
 )css";
-}
 
 // A cell holds only its figure. The rest of its tip comes from its headers and from its table's notes.
-std::string_view hoverScript() {
-    return R"js(
+const std::string_view hoverScript = R"js(
 const tip = document.getElementById("tip");
 
 function describe(cell) {
@@ -135,6 +132,5 @@ document.addEventListener("mouseover", ({ target }) => {
   tip.style.top = `${fitsBelow ? box.bottom + 6 : box.top - tip.offsetHeight - 6}px`;
 });
 )js";
-}
 
 }  // namespace nvbandwidth::output::html

@@ -194,11 +194,11 @@ std::string toHtml(const Report& report) {
 {}<div id="tip" role="tooltip" hidden></div>
 <script>{}</script></body></html>
 )";
-    return fmt::format(page, headline(report).second, report.simulated ? " (SIMULATED)" : "", styleSheet(),
+    return fmt::format(page, headline(report).second, report.simulated ? " (SIMULATED)" : "", styleSheet,
                        output::markupText(report.startedAt),
                        banners(report) + findingsSection(report) + doctorSection(report) +
                            systemSection(report) + resultsSection(report),
-                       hoverScript());
+                       hoverScript);
 }
 
 }  // namespace nvbandwidth

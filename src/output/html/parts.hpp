@@ -9,8 +9,8 @@
 
 namespace nvbandwidth::output::html {
 
-std::string_view styleSheet();
-std::string_view hoverScript();
+extern const std::string_view styleSheet;
+extern const std::string_view hoverScript;
 
 std::string systemSection(const Report& report);
 std::string doctorSection(const Report& report);

@@ -58,7 +58,7 @@ std::string pcieText(const std::optional<PcieLink>& pcie) {
     if (!pcie) {
         return "unknown";
     }
-    const std::string text = fmt::format("Gen{} x{}", pcie->generation, pcie->width);
+    std::string text = fmt::format("Gen{} x{}", pcie->generation, pcie->width);
     if (pcie->generation < pcie->maxGeneration || pcie->width < pcie->maxWidth) {
         return badge("warning", fmt::format("{} of Gen{} x{}", text, pcie->maxGeneration, pcie->maxWidth));
     }
