@@ -6,6 +6,9 @@ find_package(Threads REQUIRED)
 find_path(CEREAL_INCLUDE_DIR cereal/cereal.hpp REQUIRED)
 find_library(NUMA_LIBRARY numa REQUIRED)
 
+add_library(nvbandwidth_cereal INTERFACE)
+target_include_directories(nvbandwidth_cereal SYSTEM INTERFACE ${CEREAL_INCLUDE_DIR})
+
 if(MULTINODE)
   # Open MPI 5 has no C++ bindings, and a program that links them does not start there.
   enable_language(C)

@@ -20,6 +20,7 @@ struct Process {
     bool hasNvml = false;
     std::optional<bool> mpiClaimsCuda;  // Empty when the library has no way to say.
     std::string ungatedBecause;         // Why work cannot be held behind a gate; empty when it can.
+    bool launchesBlock = false;  // Each launch waits for its work, so a rank's transfers cannot overlap.
     std::uint64_t availableHostBytes = 0;
     std::vector<int> numaNodes;  // Those with memory that this rank may use.
     HostFacts facts;
@@ -27,7 +28,7 @@ struct Process {
     template <class Archive>
     void serialize(Archive& archive) {
         archive(host, bootId, driverVersion, cudaDriverVersion, hasNvml, mpiClaimsCuda, ungatedBecause,
-                availableHostBytes, numaNodes, facts);
+                launchesBlock, availableHostBytes, numaNodes, facts);
     }
 };
 

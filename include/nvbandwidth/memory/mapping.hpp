@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+
+#include "nvbandwidth/cuda/device.hpp"
+
+namespace nvbandwidth {
+
+// Memory that a GPU or the host can address, and what releases it.
+struct Mapping {
+    CUdeviceptr address = 0;
+    void* host = nullptr;                     // Only of pinned and pageable memory.
+    std::uint64_t bytes = 0;                  // As allocated, so perhaps more than was asked for.
+    CUmemGenericAllocationHandle handle = 0;  // Only of memory from cuMemCreate or cuMulticastCreate.
+    Cleanup cleanup;
+};
+
+constexpr std::uint64_t roundUp(std::uint64_t bytes, std::uint64_t unit) {
+    return (bytes + unit - 1) / unit * unit;
+}
+
+}  // namespace nvbandwidth

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "nvbandwidth/run/executor.hpp"
+#include "nvbandwidth/run/preparation.hpp"
+
+namespace nvbandwidth {
+
+// Hears of a job's results as they come.
+class JobListener {
+public:
+    virtual ~JobListener() = default;
+
+    virtual void topologyChanged(const Topology& topology) = 0;
+    // Once, before anything is measured. Those that run are told of again when they end.
+    virtual void planned(const std::vector<Prepared>& testcases, const std::vector<Finding>& findings) = 0;
+    virtual void started(std::size_t index) = 0;
+    virtual void advanced(double fractionOfJob) = 0;
+    // `index` is the testcase's place in planned().
+    virtual void finished(std::size_t index, TestcaseResult result) = 0;
+    virtual void found(Finding finding) = 0;
+    virtual void examined(const Topology& topology, std::vector<DoctorCheck> checks,
+                          std::vector<Finding> findings) = 0;
+};
+
+// A whole run, as rank 0 conducts it. Its methods throw UsageError for what the job cannot give.
+class Job {
+public:
+    Job(Cluster& cluster, Worker& own, Settings settings, JobListener& listener);
+
+    void measure(const std::vector<Selected>& selection);
+    // Looks at everything and tries every route, without measuring.
+    void examine();
+    // Releases all that the ranks hold.
+    void close();
+
+private:
+    std::vector<Prepared> prepareAll(const std::vector<Selected>& selection, std::vector<Finding>& findings);
+    void findRoutes(RouteTable device, RouteTable host);
+    // Also runs a testcase that is not soaked, once.
+    TestcaseResult soak(const Testcase& testcase, double seconds, const Executor::OnProgress& onProgress);
+    TestcaseResult runOnce(const Testcase& testcase, std::uint64_t bufferBytes,
+                           const Executor::OnProgress& onProgress);
+    TestcaseResult sweep(const Testcase& testcase, const Executor::OnProgress& onProgress);
+
+    Settings settings_;
+    JobListener& listener_;
+    int rankCount_;
+    std::string whyStaged_;  // Why --mpiBuffers auto came to host.
+    Crew crew_;
+    Provisioner provisioner_;
+    Executor executor_;
+};
+
+}  // namespace nvbandwidth

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "nvbandwidth/planning/needs.hpp"
+#include "nvbandwidth/run/crew.hpp"
+
+namespace nvbandwidth {
+
+// Has buffers allocated, shared and filled across the job, and keeps them for later testcases.
+class Provisioner {
+public:
+    explicit Provisioner(Crew& crew) : crew_(crew) {}
+
+    // Adds what is missing. What is held goes first if it is too small, or in the way, or partly failed.
+    void provide(const Needs& needs);
+    // Why something that was needed is not there.
+    [[nodiscard]] const Fault* faultOf(const BufferAccess& access) const;
+
+    // Fills only those that do not hold these contents already. Nothing else may write to them.
+    Outcomes<Fill> fillSources(const std::vector<Fill>& fills);
+
+    void releaseBuffers();
+    // Also closes the GPUs, so nothing can run after it.
+    void releaseEverything();
+
+private:
+    [[nodiscard]] bool canKeepWhatIsHeld(const Needs& needs) const;
+    void allocate(const std::vector<Allocate>& tasks);
+    void share(const std::map<BufferAccess, Route>& accesses);
+    void assembleMulticast(const BufferId& object, std::uint64_t bytes, const Team& team);
+    void release(Release::Stage last);
+
+    Crew& crew_;
+    BufferSizes held_;
+    std::map<std::pair<BufferId, Route>, ShareToken> tokens_;
+    std::set<BufferAccess> mapped_;
+    std::map<BufferId, Fault> bufferFaults_;
+    std::map<BufferAccess, Fault> accessFaults_;
+    std::map<Region, Contents> sources_;
+};
+
+}  // namespace nvbandwidth

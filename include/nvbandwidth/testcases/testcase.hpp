@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "nvbandwidth/model/pattern.hpp"
+#include "nvbandwidth/model/plan.hpp"
+
+namespace nvbandwidth {
+
+// Whose GPUs a testcase measures.
+enum class Scope : std::uint8_t {
+    Process,  // Every GPU that rank 0 sees.
+    Ranks,    // One GPU for each rank.
+    Job,      // Ranks when there are several, else Process.
+};
+
+// What a testcase needs besides GPUs.
+enum class Library : std::uint8_t { None, MpiWithGpus, MpiAlone, Nccl };
+
+struct TestcaseInfo {
+    std::string name;
+    std::string description;
+    Scope scope = Scope::Process;
+    bool inBareRun = true;
+    Library library = Library::None;
+};
+
+// Says what to measure, and never measures: it calls neither CUDA nor MPI.
+class Testcase {
+public:
+    explicit Testcase(TestcaseInfo info) : info_(std::move(info)) {}
+    virtual ~Testcase() = default;
+
+    [[nodiscard]] const TestcaseInfo& info() const { return info_; }
+    [[nodiscard]] const std::string& name() const { return info_.name; }
+    [[nodiscard]] bool spansRanks(int rankCount) const {
+        return info_.scope == Scope::Ranks || (info_.scope == Scope::Job && rankCount > 1);
+    }
+
+    // The plan holds no reference to its arguments.
+    [[nodiscard]] virtual PlanOrWaiver plan(const Topology& topology, const Settings& settings) const = 0;
+
+private:
+    TestcaseInfo info_;
+};
+
+using TestcaseList = std::vector<std::shared_ptr<const Testcase>>;
+
+// Every testcase, by index. An index never changes.
+TestcaseList allTestcases();
+
+// The testcase "pattern". Its plan throws UsageError when the file asks for what the job lacks.
+std::shared_ptr<const Testcase> patternTestcase(Pattern pattern);
+
+}  // namespace nvbandwidth

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <future>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "nvbandwidth/cuda/nvml.hpp"
+#include "nvbandwidth/worker/tasks.hpp"
+
+namespace nvbandwidth {
+
+// Where a rank stands in the job, which decides its GPU.
+struct Seat {
+    int rank = 0;
+    int rankCount = 1;
+    int localRank = 0;
+};
+
+// The GPUs that this process uses, and what it sees of their health.
+class LocalGpus {
+public:
+    explicit LocalGpus(const Settings& settings) : settings_(settings) {}
+
+    // Opens this rank's GPU and makes it current, as some MPI libraries need before they start.
+    // If that takes longer than `patienceSeconds`, it goes on in the background.
+    void openEarly(const Seat& seat, double patienceSeconds);
+    // Fills in what the driver and NVML know. A GPU that cannot be opened has a problem; nothing throws.
+    Discovery open(const Seat& seat, const Discover& task);
+    void close();
+
+    // Throws when the GPU could not be opened.
+    Device& device(GpuId gpu);
+    // Where the GPU's host buffers belong; -1 for anywhere.
+    [[nodiscard]] int hostNode(GpuId gpu) const;
+    [[nodiscard]] bool lost(GpuId gpu) const;
+
+    void noteHostBuffer(GpuId gpu, std::optional<int> numaNode);
+    // Starts to read the link and clocks in the background, if that is not under way. Call it under load.
+    void observe(GpuId gpu);
+    GpuHealth health(GpuId gpu, bool thorough);
+
+private:
+    struct Entry {
+        Gpu gpu;
+        std::unique_ptr<Device> device;
+        std::map<std::string, std::uint64_t> errorsAtStart;
+        std::future<GpuHealth> observation;
+    };
+
+    void startDriver();
+    [[nodiscard]] int ownOrdinal(const Seat& seat) const;
+    [[nodiscard]] Entry openOne(int ordinal) const;
+    void openOwn(const Seat& seat);
+
+    const Settings& settings_;
+    std::unique_ptr<Driver> driver_;
+    std::shared_future<std::shared_ptr<const Nvml>> nvml_;
+    std::vector<std::string> visible_;
+    std::map<GpuId, Entry> entries_;
+    std::future<void> openingEarly_;
+};
+
+}  // namespace nvbandwidth

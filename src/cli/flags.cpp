@@ -1,0 +1,182 @@
+#include "flags.hpp"
+
+#include <boost/program_options.hpp>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "nearest.hpp"
+#include "nvbandwidth/model/errors.hpp"
+
+namespace nvbandwidth {
+namespace {
+
+namespace po = boost::program_options;
+
+enum class Takes : std::uint8_t { Nothing, One, OneEachTime, Several };
+
+struct Flag {
+    const char* names;  // "long,s"
+    Takes takes;
+    const char* value;
+    const char* help;
+};
+
+struct FlagSection {
+    const char* title;
+    std::vector<Flag> flags;
+};
+
+std::vector<FlagSection> flagSections() {
+    using enum Takes;
+    return {
+        {"What to run",
+         {{"help,h", Nothing, "", "Show this help"},
+          {"version", Nothing, "", "Show the version"},
+          {"list,l", Nothing, "", "List the testcases"},
+          {"testcase,t", Several, "NAME...", "Run these testcases, by name or index, in this order"},
+          {"testcasePrefixes,p", Several, "PREFIX...", "Run the testcases whose names start so"},
+          {"pattern", One, "FILE", "Run the transfers of a CSV file"},
+          {"doctor", Nothing, "", "Check the set-up of every rank, without measuring"},
+          {"from", One, "FILE", "Load a saved JSON result in place of measuring"}}},
+        {"How to measure",
+         {{"bufferSize,b", One, "SIZE", "Size of each copy: MiB, or with K, M or G (default 512)"},
+          {"testSamples,i", One, "N", "Samples for each cell (default 3, and up to 9 while unsteady)"},
+          {"loopCount", One, "N", "Copies in each sample (default: as many as fill some milliseconds)"},
+          {"useMean,m", Nothing, "", "Take the mean of the samples, not their median"},
+          {"skipVerification,s", Nothing, "", "Do not check the copied data"},
+          {"disableAffinity,d", Nothing, "", "Do not place threads and host buffers near the GPU"},
+          {"useHugePages,H", Nothing, "",
+           "Warn if host buffers cannot be on transparent huge pages, which they are by default"},
+          {"targetNumPairs,P", One, "N", "Pairs in multinode pair tests: -1 for all (default), 0 for none"},
+          {"pair", Several, "UUID UUID", "Measure only these two GPUs in pair tests"},
+          {"route", One, "auto|fabric|fd|ipc", "How ranks reach each other's GPU memory"},
+          {"mpiBuffers", One, "auto|device|host",
+           "Give MPI GPU buffers, or stage through pinned host memory"},
+          {"schedule", One, "auto|serial|parallel",
+           "Whether independent pairs are measured at the same time"},
+          {"sizes", Several, "SIZES...", "Sweep the size: a doubling range such as 4K:1G, or a list"},
+          {"duration", One, "SECONDS", "Soak: repeat the testcases for this long in all"},
+          {"repeat", One, "N", "Soak: run each testcase this many times"},
+          {"timeout", One, "SECONDS",
+           "End the job when one step makes no progress for this long (default 60)"},
+          {"disableNvlinkSMScheduling", Nothing, "",
+           "Do not set the NVLink-centric launch attribute on Blackwell and later"}}},
+        {"Judging",
+         {{"check", Nothing, "", "End with a verdict, and exit 3 if the system is too slow"},
+          {"minBandwidth", OneEachTime, "[TESTCASE=]GBPS",
+           "Fail the check under this floor; may be repeated"},
+          {"baseline", One, "FILE", "Fail the check where slower than this earlier JSON result"},
+          {"tolerance", One, "PERCENT", "How much slower than the baseline a cell may be (default 5)"}}},
+        {"Output",
+         {{"verbose,v", Nothing, "", "Also print the samples, and MIN, MAX and AVG"},
+          {"json,j", Nothing, "", "The same as --format json"},
+          {"format,F", One, "text|json|perf", "Format of standard output"},
+          {"perfFormatter", Nothing, "", "Text, with PERF lines in place of SUM"},
+          {"output,o", OneEachTime, "FILE",
+           "Also write a .json, .csv, .prom, .xml or .html file; may be repeated"},
+          {"progress", Nothing, "", "Show progress on standard error even when it is not a terminal"}}},
+        {"Accepted for compatibility",
+         {{"disablePerformanceCache", Nothing, "", "No effect: no figure is ever cached"},
+          {"force-raw-pointer", Nothing, "", "No effect: kernels always take plain pointers"},
+          {"force-nvml-fabric-info-fallback", Nothing, "",
+           "No effect: NVML is always asked about the fabric"}}},
+    };
+}
+
+po::options_description describeFlags() {
+    constexpr unsigned lineLength = 110;
+    po::options_description all(lineLength);
+    for (const FlagSection& section : flagSections()) {
+        po::options_description group(section.title, lineLength);
+        for (const Flag& flag : section.flags) {
+            if (flag.takes == Takes::Nothing) {
+                group.add_options()(flag.names, flag.help);
+            } else {
+                auto* value = po::value<std::vector<std::string>>()->value_name(flag.value);
+                group.add_options()(flag.names, flag.takes == Takes::Several ? value->multitoken() : value,
+                                    flag.help);
+            }
+        }
+        all.add(group);
+    }
+    return all;
+}
+
+std::map<std::string, Takes> takesByLongName() {
+    std::map<std::string, Takes> takes;
+    for (const FlagSection& section : flagSections()) {
+        for (const Flag& flag : section.flags) {
+            const std::string_view names = flag.names;
+            takes.emplace(names.substr(0, names.find(',')), flag.takes);
+        }
+    }
+    return takes;
+}
+
+[[noreturn]] void refuseUnknownFlag(const std::string& typed) {
+    std::vector<std::string> known;
+    for (const auto& [name, takes] : takesByLongName()) {
+        known.push_back("--" + name);
+    }
+    throw UsageError(typed.starts_with("--")
+                         ? fmt::format("unknown flag {}; the nearest is {}, and --help lists all", typed,
+                                       nearest(typed, known))
+                         : fmt::format("unknown flag {}; --help lists the flags", typed));
+}
+
+}  // namespace
+
+GivenFlags readFlags(const std::vector<std::string>& arguments) {
+    const po::options_description description = describeFlags();
+    const std::map<std::string, Takes> takes = takesByLongName();
+    GivenFlags given;
+    try {
+        for (const po::option& option :
+             po::command_line_parser(arguments).options(description).run().options) {
+            if (option.string_key.empty()) {
+                throw UsageError(fmt::format("unexpected argument '{}'; a testcase goes after -t",
+                                             option.original_tokens.front()));
+            }
+            std::vector<std::string>& values = given[option.string_key];
+            if (!values.empty() && takes.at(option.string_key) == Takes::One) {
+                throw UsageError(fmt::format("--{} is given more than once", option.string_key));
+            }
+            values.insert(values.end(), option.value.begin(), option.value.end());
+        }
+    } catch (const po::unknown_option& error) {
+        refuseUnknownFlag(error.get_option_name());
+    } catch (const po::error& error) {
+        throw UsageError(error.what());
+    }
+    return given;
+}
+
+std::string helpText() {
+    std::ostringstream text;
+    text << "Usage: nvbandwidth [OPTION]...\n"
+            "Measures the bandwidth and latency of every path between GPUs and host memory, on one host or,\n"
+            "under mpirun with one rank for each GPU, on many. This is not NVIDIA's program of the same "
+            "name.\n"
+         << describeFlags() << R"(
+Examples:
+  nvbandwidth
+      Everything that this host's GPUs can run.
+  nvbandwidth -t host_to_device_memcpy_ce device_to_host_memcpy_ce
+      Two testcases.
+  mpirun -n 8 nvbandwidth -p multinode --check -o result.json -o report.html
+      Every pair of 8 ranks, with a verdict and two reports.
+  mpirun -n 8 nvbandwidth --doctor
+      What is wrong with the set-up, if anything.
+  nvbandwidth --from today.json --baseline last-week.json --tolerance 3
+      Compare two saved results; needs no GPU.
+
+Exit status:
+  Status 0 when done, 1 when something that should have been measured failed, 2 for a bad argument
+  or input file, and 3 when a check found the system too slow.
+)";
+    return text.str();
+}
+
+}  // namespace nvbandwidth

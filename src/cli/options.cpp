@@ -1,0 +1,241 @@
+#include "options.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <set>
+#include <sstream>
+#include <utility>
+
+#include "flags.hpp"
+#include "nvbandwidth/model/errors.hpp"
+#include "nvbandwidth/model/sizes.hpp"
+
+namespace nvbandwidth {
+namespace {
+
+// A flag as the messages name it, with its short form where scripts know it by that.
+std::string flagLabel(const std::string& flag) {
+    const std::map<std::string, char> letters{
+        {"bufferSize", 'b'}, {"testSamples", 'i'}, {"targetNumPairs", 'P'},
+        {"format", 'F'},     {"testcase", 't'},    {"testcasePrefixes", 'p'},
+        {"json", 'j'}};
+    const auto letter = letters.find(flag);
+    return letter == letters.end() ? "--" + flag : fmt::format("-{} (--{})", letter->second, flag);
+}
+
+[[noreturn]] void refuseValue(const std::string& flag, const std::string& expected,
+                              const std::string& found) {
+    throw UsageError(fmt::format("{} takes {}, not '{}'", flagLabel(flag), expected, found));
+}
+
+template <class Number>
+Number toNumber(const std::string& flag, const std::string& text, Number least, Number greatest) {
+    Number number{};
+    const char* end = text.data() + text.size();
+    const auto [stop, error] = std::from_chars(text.data(), end, number);
+    if (error != std::errc{} || stop != end || !(number >= least && number <= greatest)) {
+        refuseValue(flag,
+                    fmt::format("a {}number from {} to {}", std::is_integral_v<Number> ? "whole " : "", least,
+                                greatest),
+                    text);
+    }
+    return number;
+}
+
+std::uint64_t toSize(const std::string& flag, const std::string& text) {
+    const auto bytes = parseSize(text);
+    if (!bytes) {
+        refuseValue(flag,
+                    fmt::format("a whole number of MiB from 1 to {}, or one with K, M or G",
+                                largestBufferBytes / mebibyte),
+                    text);
+    }
+    return *bytes;
+}
+
+class FlagReader {
+public:
+    explicit FlagReader(GivenFlags given) : given_(std::move(given)) {}
+
+    [[nodiscard]] bool has(const std::string& flag) const { return given_.contains(flag); }
+    [[nodiscard]] std::vector<std::string> all(const std::string& flag) const {
+        return has(flag) ? given_.at(flag) : std::vector<std::string>{};
+    }
+    [[nodiscard]] std::optional<std::string> text(const std::string& flag) const {
+        return has(flag) ? std::optional(given_.at(flag).front()) : std::nullopt;
+    }
+
+    template <class Number>
+    [[nodiscard]] std::optional<Number> number(const std::string& flag, Number least, Number greatest) const {
+        return has(flag) ? std::optional(toNumber(flag, *text(flag), least, greatest)) : std::nullopt;
+    }
+
+    // The first choice is the default.
+    template <class Value>
+    [[nodiscard]] Value choice(const std::string& flag,
+                               const std::vector<std::pair<std::string, Value>>& choices) const {
+        std::string names;
+        for (const auto& [name, value] : choices) {
+            if (text(flag).value_or(name) == name) {
+                return value;
+            }
+            names += (names.empty() ? "" : name == choices.back().first ? " or " : ", ") + name;
+        }
+        refuseValue(flag, names, *text(flag));
+    }
+
+    void refuseTogether(const std::string& flag, std::initializer_list<const char*> others) const {
+        for (const char* other : others) {
+            if (has(flag) && has(other)) {
+                throw UsageError(
+                    fmt::format("{} and {} cannot be used together", flagLabel(flag), flagLabel(other)));
+            }
+        }
+    }
+
+private:
+    GivenFlags given_;
+};
+
+std::vector<std::uint64_t> readSizes(const FlagReader& flags) {
+    std::set<std::uint64_t> sizes;
+    for (const std::string& list : flags.all("sizes")) {
+        std::istringstream items(list + ",");
+        for (std::string item; std::getline(items, item, ',');) {
+            const std::size_t colon = item.find(':');
+            const std::uint64_t first = toSize("sizes", item.substr(0, colon));
+            const std::uint64_t last =
+                colon == std::string::npos ? first : toSize("sizes", item.substr(colon + 1));
+            if (last < first) {
+                refuseValue("sizes", "a range from the smaller size to the larger", item);
+            }
+            for (std::uint64_t bytes = first; bytes < last; bytes *= 2) {
+                sizes.insert(bytes);
+            }
+            sizes.insert(last);
+        }
+    }
+    return {sizes.begin(), sizes.end()};
+}
+
+std::vector<std::string> readPair(const FlagReader& flags) {
+    std::vector<std::string> uuids = flags.all("pair");
+    if (flags.has("pair") && uuids.size() != 2) {
+        throw UsageError(fmt::format("--pair takes 2 GPU UUIDs, not {}", uuids.size()));
+    }
+    for (std::string& uuid : uuids) {
+        std::ranges::transform(uuid, uuid.begin(), [](unsigned char letter) { return std::tolower(letter); });
+        uuid = "GPU-" + uuid.substr(uuid.starts_with("gpu-") || uuid.starts_with("mig-") ? 4 : 0);
+    }
+    return uuids;
+}
+
+Settings readSettings(const FlagReader& flags) {
+    constexpr int million = 1'000'000;  // Also the most additions that a multicast sum holds exactly.
+    constexpr double year = 365 * 24 * 3600;
+    Settings settings;
+    if (const auto size = flags.text("bufferSize")) {
+        settings.bufferBytes = toSize("bufferSize", *size);
+        settings.bufferSizeGiven = true;
+    }
+    settings.samples = flags.number("testSamples", 1, million);
+    settings.loopCount = flags.number("loopCount", 1, million);
+    settings.useMean = flags.has("useMean");
+    settings.verify = !flags.has("skipVerification");
+    settings.affinity = !flags.has("disableAffinity");
+    settings.hugePages = flags.has("useHugePages");
+    settings.nvlinkScheduling = !flags.has("disableNvlinkSMScheduling");
+    settings.route = flags.choice<std::optional<Route>>(
+        "route", {{"auto", std::nullopt}, {"fabric", Route::Fabric}, {"fd", Route::Fd}, {"ipc", Route::Ipc}});
+    settings.mpiBuffers = flags.choice<MpiBuffers>(
+        "mpiBuffers",
+        {{"auto", MpiBuffers::Auto}, {"device", MpiBuffers::Device}, {"host", MpiBuffers::Host}});
+    settings.schedule = flags.choice<Schedule>(
+        "schedule",
+        {{"auto", Schedule::Auto}, {"serial", Schedule::Serial}, {"parallel", Schedule::Parallel}});
+    settings.targetPairs =
+        flags.number<std::int64_t>("targetNumPairs", -1, std::int64_t{million} * million).value_or(-1);
+    settings.pair = readPair(flags);
+    settings.sizes = readSizes(flags);
+    settings.soakSeconds = flags.number("duration", 0.1, year);
+    settings.repeats = flags.number("repeat", 1, 1000 * million);
+    settings.timeoutSeconds = flags.number("timeout", 1.0, year).value_or(settings.timeoutSeconds);
+    return settings;
+}
+
+Expectations readExpectations(const FlagReader& flags) {
+    Expectations expectations{.check =
+                                  flags.has("check") || flags.has("minBandwidth") || flags.has("baseline")};
+    for (const std::string& floor : flags.all("minBandwidth")) {
+        const std::size_t equals = floor.find('=');
+        const bool named = equals != std::string::npos;
+        expectations.floors.push_back(
+            {named ? floor.substr(0, equals) : "",
+             toNumber("minBandwidth", floor.substr(named ? equals + 1 : 0), 0.001, 1e9)});
+    }
+    if (flags.has("tolerance") && !flags.has("baseline")) {
+        throw UsageError("--tolerance needs --baseline");
+    }
+    expectations.tolerancePercent =
+        flags.number("tolerance", 0.0, 100.0).value_or(expectations.tolerancePercent);
+    return expectations;
+}
+
+Action readAction(const FlagReader& flags) {
+    for (const auto& [flag, action] : {std::pair("help", Action::Help),
+                                       {"version", Action::Version},
+                                       {"list", Action::List},
+                                       {"doctor", Action::Doctor},
+                                       {"from", Action::Replay}}) {
+        if (flags.has(flag)) {
+            return action;
+        }
+    }
+    return Action::Measure;
+}
+
+}  // namespace
+
+Options parseOptions(const std::vector<std::string>& arguments) {
+    const FlagReader flags(readFlags(arguments));
+    flags.refuseTogether("testcase", {"testcasePrefixes"});
+    flags.refuseTogether("sizes", {"bufferSize", "duration", "repeat"});
+    flags.refuseTogether(
+        "from", {"testcase", "testcasePrefixes", "pattern", "doctor", "sizes", "duration", "repeat"});
+    flags.refuseTogether("doctor",
+                         {"testcase", "testcasePrefixes", "pattern", "check", "minBandwidth", "baseline"});
+
+    const auto format =
+        flags.choice<std::string>("format", {{"text", "text"}, {"json", "json"}, {"perf", "perf"}});
+    if (flags.has("json") && flags.has("format") && format != "json") {
+        throw UsageError("-j (--json) and --format " + format + " cannot be used together");
+    }
+    const TextLayout sums = flags.has("perfFormatter") ? TextLayout::PerfSums : TextLayout::Plain;
+    return {.action = readAction(flags),
+            .settings = readSettings(flags),
+            .testcases = flags.all("testcase"),
+            .prefixes = flags.all("testcasePrefixes"),
+            .json = flags.has("json") || format == "json",
+            .style = {format == "perf" ? TextLayout::PerfCells : sums, flags.has("verbose")},
+            .progress = flags.has("progress"),
+            .outputPaths = flags.all("output"),
+            .expectations = readExpectations(flags),
+            .baselinePath = flags.text("baseline"),
+            .fromPath = flags.text("from"),
+            .patternPath = flags.text("pattern")};
+}
+
+bool asksForJson(const std::vector<std::string>& arguments) {
+    std::string previous;
+    return std::ranges::any_of(arguments, [&](const std::string& argument) {
+        const bool inBundle = argument.starts_with('-') && argument.find('j') != std::string::npos &&
+                              argument.find_first_not_of("jvsdmH", 1) == std::string::npos;
+        const std::string flag = std::exchange(previous, argument);
+        return inBundle || argument == "--json" || argument == "--format=json" || argument == "-Fjson" ||
+               (argument == "json" && (flag == "-F" || flag == "--format"));
+    });
+}
+
+}  // namespace nvbandwidth

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "nvbandwidth/analysis/judge.hpp"
+#include "nvbandwidth/output/text.hpp"
+
+namespace nvbandwidth {
+
+enum class Action : std::uint8_t { Measure, Doctor, Replay, Help, Version, List };
+
+struct Options {
+    Action action = Action::Measure;
+    Settings settings;
+    std::vector<std::string> testcases;
+    std::vector<std::string> prefixes;
+    bool json = false;
+    TextStyle style;
+    bool progress = false;
+    std::vector<std::string> outputPaths;
+    Expectations expectations;  // Its baseline is not read yet.
+    std::optional<std::string> baselinePath;
+    std::optional<std::string> fromPath;
+    std::optional<std::string> patternPath;
+};
+
+// Reads no file. Throws UsageError.
+Options parseOptions(const std::vector<std::string>& arguments);
+
+// For arguments that do not parse, whose complaint is then owed as JSON.
+bool asksForJson(const std::vector<std::string>& arguments);
+
+}  // namespace nvbandwidth

@@ -1,0 +1,254 @@
+#include "publisher.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <ctime>
+
+#include "nvbandwidth/output/formats.hpp"
+
+namespace nvbandwidth {
+namespace {
+
+std::string utcNow() {
+    const std::time_t now = std::time(nullptr);
+    std::tm parts{};
+    std::array<char, 32> text{};
+    return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", gmtime_r(&now, &parts))};
+}
+
+}  // namespace
+
+Publisher::Publisher(const Options& options, Versions versions)
+    : console_(options.progress),
+      json_(options.json),
+      style_(options.style),
+      report_{.versions = std::move(versions),
+              .startedAt = utcNow(),
+              .settings = options.settings,
+              .complete = false} {}
+
+void Publisher::expect(Expectations expectations, std::vector<ReportFile> files,
+                       std::vector<UnknownTestcase> unknown) {
+    const std::lock_guard lock(mutex_);
+    expectations_ = std::move(expectations);
+    files_ = std::move(files);
+    unknown_ = std::move(unknown);
+    for (const UnknownTestcase& testcase : unknown_) {
+        report_.testcases.push_back(
+            {testcase.name, Status::NotFound, fmt::format("Testcase {} not found!", testcase.name)});
+        console_.error(report_.testcases.back().reason);
+        printLate({.message = testcase.hint});
+    }
+}
+
+void Publisher::warnBeforeRun(Finding finding) {
+    const std::lock_guard lock(mutex_);
+    report_.findings.push_back(std::move(finding));
+}
+
+void Publisher::topologyChanged(const Topology& topology) {
+    const std::lock_guard lock(mutex_);
+    // The route tables grow with the square of the job, and each cell has its own route.
+    report_.topology = {topology.processes, topology.gpus, topology.processGpus};
+    report_.simulated = topology.simulated();
+    for (auto process = topology.processes.rbegin(); process != topology.processes.rend(); ++process) {
+        if (process->cudaDriverVersion > 0) {
+            report_.versions.cudaDriver = process->cudaDriverVersion;
+            report_.versions.driver = process->driverVersion;
+        }
+    }
+}
+
+void Publisher::planned(const std::vector<Prepared>& testcases, const std::vector<Finding>& findings) {
+    const std::lock_guard lock(mutex_);
+    report_.findings.insert(report_.findings.end(), findings.begin(), findings.end());
+    for (std::size_t index = 0; index < testcases.size(); ++index) {
+        const Prepared& prepared = testcases[index];
+        const std::size_t place = index + std::ranges::count_if(unknown_, [&](const UnknownTestcase& one) {
+                                      return one.before <= index;
+                                  });
+        slots_.push_back({place, prepared.result});
+        report_.testcases.insert(report_.testcases.begin() + static_cast<std::ptrdiff_t>(place),
+                                 prepared.runs ? TestcaseResult{prepared.result.name, Status::Error,
+                                                                "the run ended before this testcase did"}
+                                               : prepared.result);
+    }
+    printPreamble();
+    for (const Prepared& prepared : testcases) {
+        if (!prepared.explained) {
+            printFailure(prepared.result);
+        }
+    }
+    console_.progress(0);
+}
+
+void Publisher::printPreamble() {
+    // With no GPU at all, the one message that says so is the whole answer.
+    const bool anyGpu =
+        std::ranges::any_of(report_.topology.gpus, [](const Gpu& gpu) { return !gpu.uuid.empty(); });
+    if (anyGpu ||
+        std::ranges::none_of(report_.findings,
+                             [](const Finding& finding) { return finding.severity == Severity::Error; }) ||
+        report_.topology.rankCount() > 1) {
+        printText(textPreamble(report_, style_));
+    }
+    for (const Finding& finding : report_.findings) {
+        if (finding.severity == Severity::Error) {
+            printLate(finding);
+        }
+    }
+}
+
+void Publisher::started(std::size_t index) {
+    const std::lock_guard lock(mutex_);
+    printText(textRunning(slots_[index].before.name));
+}
+
+void Publisher::advanced(double fractionOfJob) {
+    const std::lock_guard lock(mutex_);
+    console_.progress(fractionOfJob);
+}
+
+void Publisher::finished(std::size_t index, TestcaseResult result) {
+    const std::lock_guard lock(mutex_);
+    const Slot& slot = slots_[index];
+    printText(textResult(result, style_));
+    printFailure(result);
+    if (slot.before.status == Status::Error) {
+        result.status = Status::Error;
+        result.reason = slot.before.reason + (result.reason.empty() ? "" : "; ") + result.reason;
+    }
+    report_.testcases[slot.place] = std::move(result);
+    writeFiles(true);
+}
+
+void Publisher::found(Finding finding) {
+    const std::lock_guard lock(mutex_);
+    printLate(report_.findings.emplace_back(std::move(finding)));
+}
+
+void Publisher::examined(const Topology& topology, std::vector<DoctorCheck> checks,
+                         std::vector<Finding> findings) {
+    topologyChanged(topology);
+    const std::lock_guard lock(mutex_);
+    report_.topology = topology;
+    report_.doctor = std::move(checks);
+    report_.findings.insert(report_.findings.end(), findings.begin(), findings.end());
+    judges_ = false;
+    printPreamble();
+}
+
+void Publisher::replay(Report saved) {
+    const std::lock_guard lock(mutex_);
+    report_ = std::move(saved);
+    replayed_ = true;
+    // Without a new check, what the run concluded stands.
+    judges_ = expectations_.check || (report_.findings.empty() && !report_.verdict && report_.doctor.empty());
+    if (judges_) {
+        judge(report_, expectations_);
+        judges_ = false;
+    }
+    printPreamble();
+    for (const TestcaseResult& result : report_.testcases) {
+        if (!result.matrices.empty()) {
+            printText(textRunning(result.name) + textResult(result, style_));
+        }
+        printFailure(result);
+    }
+    for (const std::string& error : report_.errors) {
+        console_.error(error);
+    }
+}
+
+void Publisher::fail(const std::string& message, bool usage) {
+    const std::lock_guard lock(mutex_);
+    console_.error(message);
+    report_.errors.push_back(message);
+    if (usage) {
+        // A mistyped command must not replace the files of a good run.
+        report_.usageError = true;
+        files_.clear();
+    }
+}
+
+ExitStatus Publisher::finish() {
+    const std::lock_guard lock(mutex_);
+    report_.complete = replayed_ ? report_.complete : report_.errors.empty() || report_.usageError;
+    return conclude();
+}
+
+void Publisher::abandon(const std::string& why) {
+    using namespace std::chrono_literals;
+    // The main thread may be stuck with the lock, on a pipe that nobody reads.
+    if (mutex_.try_lock_for(3s)) {
+        console_.error(why);
+        if (!concluded_) {
+            report_.errors.push_back(why);
+            conclude();
+        }
+    }
+    std::_Exit(static_cast<int>(concluded_.value_or(ExitStatus::Done) == ExitStatus::Done ? ExitStatus::Failed
+                                                                                          : *concluded_));
+}
+
+ExitStatus Publisher::conclude() {
+    if (judges_ && !report_.usageError) {
+        const std::vector<Finding> printed = report_.findings;
+        judge(report_, expectations_);
+        for (const Finding& finding : report_.findings) {
+            if (std::ranges::count(printed, finding.message, &Finding::message) == 0) {
+                printLate(finding);
+            }
+        }
+    }
+    const std::size_t errorsBefore = report_.errors.size();
+    writeFiles(false);
+    console_.out(json_ ? toJson(report_) : textClosing(report_, style_));
+    if (console_.lostOutput()) {
+        report_.errors.emplace_back("cannot write to standard output");
+        console_.error(report_.errors.back());
+    }
+    // Printing or converting a saved result succeeds even if its run did not.
+    const bool onlyConverted = replayed_ && !expectations_.check && report_.errors.size() == errorsBefore;
+    concluded_ = onlyConverted ? ExitStatus::Done : exitStatusOf(report_);
+    return *concluded_;
+}
+
+void Publisher::writeFiles(bool onlyJson) {
+    for (const ReportFile& file : files_) {
+        try {
+            if (!onlyJson || file.isJson()) {
+                file.write(report_);
+            }
+        } catch (const std::exception& error) {
+            // The last write decides: by then there may be room again.
+            if (!onlyJson) {
+                console_.error(error.what());
+                report_.errors.emplace_back(error.what());
+            }
+        }
+    }
+}
+
+void Publisher::printText(const std::string& text) {
+    if (!json_) {
+        console_.out(text);
+    }
+}
+
+void Publisher::printLate(const Finding& finding) {
+    if (!json_ || finding.severity == Severity::Error || finding.code.empty()) {
+        console_.err(textFinding(finding));
+    }
+}
+
+void Publisher::printFailure(const TestcaseResult& result) {
+    if (result.status == Status::Error) {
+        console_.error(fmt::format("{}: {}", result.name, result.reason));
+    }
+}
+
+}  // namespace nvbandwidth

@@ -1,0 +1,207 @@
+#include "nvbandwidth/worker/local_gpus.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <stdexcept>
+
+#include "nvbandwidth/cuda/inventory.hpp"
+#include "nvbandwidth/memory/host_memory.hpp"
+#include "nvbandwidth/worker/attempt.hpp"
+
+namespace nvbandwidth {
+namespace {
+
+std::string explainOpening(const Fault& fault, const Gpu& gpu) {
+    if (fault.code == CUDA_ERROR_DEVICE_UNAVAILABLE) {
+        return fault.message + (gpu.exclusiveMode ? "; it is in exclusive compute mode and has an owner: run "
+                                                    "one rank for each GPU, or nvidia-smi -c DEFAULT"
+                                                  : "; another process may own the GPU");
+    }
+    if (fault.code == CUDA_ERROR_NO_BINARY_FOR_GPU || fault.code == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) {
+        return fault.message +
+               "; this build has no kernels for the GPU: it takes compute capability 7.5, and a driver as "
+               "new as the toolkit";
+    }
+    return fault.code == CUDA_ERROR_OUT_OF_MEMORY ? fault.message + "; other processes fill the GPU's memory"
+                                                  : fault.message;
+}
+
+// An idle PCIe link drops to a lower generation, so the best that was seen is what the link does.
+void mergeObservation(GpuHealth& health, const GpuHealth& seen) {
+    if (seen.pcie && (!health.pcie || seen.pcie->generation * seen.pcie->width >
+                                          health.pcie->generation * health.pcie->width)) {
+        health.pcie = seen.pcie;
+    }
+    for (const std::string& reason : seen.throttling) {
+        if (std::ranges::count(health.throttling, reason) == 0) {
+            health.throttling.push_back(reason);
+        }
+    }
+}
+
+}  // namespace
+
+void LocalGpus::startDriver() {
+    nvml_ = std::async(std::launch::async, [] { return std::make_shared<const Nvml>(); });
+    driver_ = std::make_unique<Driver>();
+    visible_ = visibleUuids(*driver_);
+    if (visible_.empty()) {
+        throw std::runtime_error("no GPU is visible; check nvidia-smi and CUDA_VISIBLE_DEVICES");
+    }
+}
+
+// The remainder is right whether the rank sees all of its host's GPUs or only its own.
+int LocalGpus::ownOrdinal(const Seat& seat) const {
+    if (seat.rankCount == 2 && settings_.pair.size() == 2) {
+        if (const auto named = std::ranges::find(visible_, settings_.pair[seat.rank]);
+            named != visible_.end()) {
+            return static_cast<int>(named - visible_.begin());
+        }
+    }
+    return seat.localRank % static_cast<int>(visible_.size());
+}
+
+LocalGpus::Entry LocalGpus::openOne(int ordinal) const {
+    Entry entry{.gpu = {.ordinal = ordinal, .uuid = visible_[ordinal]}};
+    auto fromNvml = std::async(std::launch::async, [nvml = nvml_, uuid = entry.gpu.uuid] {
+        return std::pair(nvml.get()->links(uuid), nvml.get()->errorCounters(uuid));
+    });
+    std::optional<Fault> fault;
+    attempt(fault, [&] {
+        entry.gpu = describeGpu(*driver_, ordinal, visible_);
+        auto device = std::make_unique<Device>(*driver_, ordinal, settings_.nvlinkScheduling);
+        std::size_t free = 0;
+        std::size_t total = 0;
+        driver_->cuMemGetInfo(&free, &total);
+        entry.gpu.freeBytes = free;
+        entry.gpu.memoryBytes = total;
+        entry.device = std::move(device);
+    });
+    if (fault) {
+        entry.gpu.problem = explainOpening(*fault, entry.gpu);
+    }
+    std::tie(entry.gpu.links, entry.errorsAtStart) = fromNvml.get();
+    return entry;
+}
+
+void LocalGpus::openOwn(const Seat& seat) {
+    std::optional<Fault> fault;
+    attempt(fault, [&] {
+        startDriver();
+        entries_[seat.rank] = openOne(ownOrdinal(seat));
+    });
+    if (fault) {
+        entries_[seat.rank].gpu.problem = fault->message;
+    }
+}
+
+void LocalGpus::openEarly(const Seat& seat, double patienceSeconds) {
+    openingEarly_ = std::async(std::launch::async, [this, seat] { openOwn(seat); });
+    if (openingEarly_.wait_for(std::chrono::duration<double>(patienceSeconds)) == std::future_status::ready) {
+        if (const auto& device = entries_.at(seat.rank).device) {
+            driver_->cuCtxSetCurrent.attempt(device->context());
+        }
+    }
+}
+
+Discovery LocalGpus::open(const Seat& seat, const Discover& task) {
+    if (openingEarly_.valid()) {
+        openingEarly_.get();
+    } else if (task.needsGpu) {
+        openOwn(seat);
+    } else {
+        entries_[seat.rank].gpu.problem = "no GPU is needed";
+    }
+    std::vector<std::future<Entry>> others;
+    for (int ordinal = 0; task.allGpus && ordinal < std::ssize(visible_); ++ordinal) {
+        if (ordinal != entries_.at(seat.rank).gpu.ordinal) {
+            others.push_back(std::async(std::launch::async, &LocalGpus::openOne, this, ordinal));
+        }
+    }
+    for (int index = 0; index < std::ssize(others); ++index) {
+        entries_[seat.rankCount + index] = others[index].get();
+    }
+    if (others.empty()) {
+        moveThreadNear(hostNode(seat.rank));
+    }
+
+    Discovery found;
+    for (auto& [id, entry] : entries_) {
+        entry.gpu.rank = seat.rank;
+        entry.gpu.matrixIndex = id == seat.rank ? seat.rank : entry.gpu.ordinal;
+        found.gpus.push_back(entry.gpu);
+    }
+    found.process.cudaDriverVersion = driver_ ? driver_->version : 0;
+    if (nvml_.valid()) {
+        found.process.hasNvml = nvml_.get()->available();
+        found.process.driverVersion = nvml_.get()->driverVersion();
+    }
+    return found;
+}
+
+void LocalGpus::close() {
+    if (openingEarly_.valid()) {
+        openingEarly_.get();
+    }
+    // Destroying a context takes as long as making it, so the GPUs do that together too.
+    std::vector<std::future<void>> closing;
+    closing.reserve(entries_.size());
+    for (auto& entry : entries_) {
+        closing.push_back(
+            std::async(std::launch::async, [&device = entry.second.device] { device.reset(); }));
+    }
+}
+
+Device& LocalGpus::device(GpuId gpu) {
+    const Entry& entry = entries_.at(gpu);
+    if (!entry.device) {
+        throw std::runtime_error(entry.gpu.problem);
+    }
+    return *entry.device;
+}
+
+int LocalGpus::hostNode(GpuId gpu) const {
+    return settings_.affinity ? entries_.at(gpu).gpu.numaNode : -1;
+}
+
+bool LocalGpus::lost(GpuId gpu) const {
+    const auto entry = entries_.find(gpu);
+    return entry != entries_.end() && entry->second.device && !entry->second.device->alive();
+}
+
+void LocalGpus::noteHostBuffer(GpuId gpu, std::optional<int> numaNode) {
+    // One misplaced buffer is worth reporting, so a later one in the right place does not hide it.
+    Gpu& own = entries_.at(gpu).gpu;
+    if (settings_.affinity && (!own.health.hostBufferNode || own.health.hostBufferNode == own.numaNode)) {
+        own.health.hostBufferNode = numaNode;
+    }
+}
+
+void LocalGpus::observe(GpuId gpu) {
+    Entry& entry = entries_.at(gpu);
+    if (!entry.observation.valid() && entry.device && nvml_.get()->available()) {
+        entry.observation = std::async(std::launch::async, [nvml = nvml_.get(), uuid = entry.gpu.uuid] {
+            return GpuHealth{.pcie = nvml->pcie(uuid), .throttling = nvml->throttling(uuid)};
+        });
+    }
+}
+
+GpuHealth LocalGpus::health(GpuId gpu, bool thorough) {
+    Entry& entry = entries_.at(gpu);
+    GpuHealth& health = entry.gpu.health;
+    if (entry.observation.valid()) {
+        mergeObservation(health, entry.observation.get());
+    }
+    if (thorough && entry.device) {
+        health.processes = nvml_.get()->processCount(entry.gpu.uuid);
+        for (const auto& [counter, count] : nvml_.get()->errorCounters(entry.gpu.uuid)) {
+            if (const auto start = entry.errorsAtStart.find(counter);
+                start != entry.errorsAtStart.end() && count > start->second) {
+                health.errorsRisen[counter] = count - start->second;
+            }
+        }
+    }
+    return health;
+}
+
+}  // namespace nvbandwidth

@@ -1,0 +1,99 @@
+#include "process_facts.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "nvbandwidth/cluster/launcher.hpp"
+#include "nvbandwidth/doctor/host_probe.hpp"
+#include "nvbandwidth/memory/host_memory.hpp"
+
+namespace nvbandwidth {
+namespace {
+
+// 0 when unknown.
+std::uint64_t availableHostBytes() {
+    std::uint64_t available = 0;
+    std::ifstream memory("/proc/meminfo");
+    for (std::string word; memory >> word && word != "MemAvailable:";) {
+    }
+    memory >> available;
+    available *= kibibyte;
+
+    // A container or a Slurm job has a lower limit, in its own control group or one above.
+    const auto obey = [&](const std::filesystem::path& root, std::filesystem::path group, const char* file) {
+        for (group = group.relative_path();; group = group.parent_path()) {
+            if (std::uint64_t limit = 0; std::ifstream(root / group / file) >> limit) {
+                available = std::min(available, limit);
+            }
+            if (group.empty()) {
+                return;
+            }
+        }
+    };
+    std::ifstream groups("/proc/self/cgroup");
+    for (std::string line; std::getline(groups, line);) {
+        if (line.starts_with("0::")) {
+            obey("/sys/fs/cgroup", line.substr(3), "memory.max");
+        } else if (line.find(":memory:") != std::string::npos) {
+            obey("/sys/fs/cgroup/memory", line.substr(line.rfind(':') + 1), "memory.limit_in_bytes");
+        }
+    }
+    return available;
+}
+
+// For hosts without NVML: the first word of the kernel module's banner that looks like 580.178.04.
+std::string kernelDriverVersion() {
+    std::ifstream banner("/proc/driver/nvidia/version");
+    for (std::string word; banner >> word;) {
+        if (word.find('.') != std::string::npos &&
+            word.find_first_not_of("0123456789.") == std::string::npos) {
+            return word;
+        }
+    }
+    return {};
+}
+
+void decideOnGate(Discovery& found, const std::map<std::string, std::string>& environment) {
+    const auto anyStartsWith = [&](std::string_view prefix) {
+        return std::ranges::any_of(environment,
+                                   [&](const auto& variable) { return variable.first.starts_with(prefix); });
+    };
+    Process& process = found.process;
+    if (const auto blocking = environment.find("CUDA_LAUNCH_BLOCKING");
+        blocking != environment.end() && std::atoi(blocking->second.c_str()) != 0) {
+        process.ungatedBecause = "CUDA_LAUNCH_BLOCKING is set";
+        process.launchesBlock = true;
+    } else if (anyStartsWith("NV_COMPUTE_PROFILER_") || anyStartsWith("NV_SANITIZER_INJECTION_")) {
+        process.ungatedBecause = "a profiler or sanitizer runs kernels one at a time";
+        process.launchesBlock = true;
+    } else if (anyStartsWith("CUDA_INJECTION64_PATH")) {
+        process.ungatedBecause = "a profiler is attached";
+    } else if (std::ranges::any_of(found.gpus,
+                                   [](const Gpu& gpu) { return gpu.links.confidential.value_or(false); })) {
+        process.ungatedBecause = "confidential computing is on";
+    }
+}
+
+}  // namespace
+
+void describeProcess(Discovery& found, bool thorough) {
+    Process& process = found.process;
+    process.host = hostName();
+    std::ifstream("/proc/sys/kernel/random/boot_id") >> process.bootId;
+    process.availableHostBytes = availableHostBytes();
+    process.numaNodes = allowedNumaNodes();
+    if (process.driverVersion.empty() && process.cudaDriverVersion > 0) {
+        process.driverVersion = kernelDriverVersion();
+    }
+    ProbeRequest request{.thorough = thorough, .environment = currentEnvironment()};
+    for (const Gpu& gpu : found.gpus) {
+        if (!gpu.busId.empty()) {
+            request.gpuBusIds.push_back(gpu.busId);
+        }
+    }
+    process.facts = readHostFacts(request);
+    decideOnGate(found, request.environment);
+}
+
+}  // namespace nvbandwidth

@@ -1,0 +1,43 @@
+#include "shapes.hpp"
+
+#include <algorithm>
+
+#include "kernel_params.hpp"
+#include "nvbandwidth/memory/mapping.hpp"
+
+namespace nvbandwidth {
+
+Launch shapeFor(const Device& device, Kernel kernel, std::uint64_t bytes) {
+    const auto covering = [&](unsigned threads, std::uint64_t bytesPerThread) {
+        const std::uint64_t perBlock = threads * bytesPerThread;
+        return Launch{kernel, static_cast<unsigned>(roundUp(bytes, perBlock) / perBlock), threads};
+    };
+    switch (kernel) {
+        case Kernel::CopyPlain:
+        case Kernel::CopyTwoWay:
+            return covering(256, kernels::vectorBytes);
+        case Kernel::CopyResident: {
+            Launch launch = covering(512, kernels::vectorBytes * kernels::residentVectors);
+            launch.blocks = std::min(launch.blocks, device.smCount());
+            return launch;
+        }
+        case Kernel::CopyBulk:
+            return covering(1, kernels::bulkChunkBytes);
+        case Kernel::FillChain:
+            return covering(256, kernels::chainStrideBytes);
+        case Kernel::ChasePlain:
+        case Kernel::ChaseBulk:
+            return {kernel, device.smCount()};
+        default:
+            return covering(256, kernels::vectorBytes * kernels::wideVectors);
+    }
+}
+
+// Passes in one launch follow each other only when one pass is far more than the GPU runs at once, and only
+// then can no cache serve one pass from the last. A resident grid is small enough to run them side by side.
+bool repeatsInOneLaunch(const Device& device, Kernel kernel, std::uint64_t bytes) {
+    constexpr std::uint64_t fewestBytes = std::uint64_t{128} << 20;
+    return kernel != Kernel::CopyResident && bytes >= std::max(fewestBytes, 4 * device.cacheBytes());
+}
+
+}  // namespace nvbandwidth

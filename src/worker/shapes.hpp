@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+
+#include "nvbandwidth/cuda/device.hpp"
+
+namespace nvbandwidth {
+
+// The grid with which a kernel goes once through that many bytes.
+Launch shapeFor(const Device& device, Kernel kernel, std::uint64_t bytes);
+
+// Whether several passes may go in one launch, which spares the gap between launches.
+bool repeatsInOneLaunch(const Device& device, Kernel kernel, std::uint64_t bytes);
+
+}  // namespace nvbandwidth

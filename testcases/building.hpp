@@ -1,0 +1,39 @@
+// Pieces that the patterns share.
+#pragma once
+
+#include "patterns.hpp"
+
+namespace nvbandwidth::patterns {
+
+// One side of a matrix.
+struct Axis {
+    std::vector<std::string> labels;
+    std::vector<GpuId> gpus;
+
+    void add(std::string label, GpuId gpu = noGpu);
+};
+
+Axis gpuAxis(const Request& request);
+Axis singleAxis();
+
+Matrix emptyMatrix(const Request& request, std::string title, Traffic traffic, Axis rows, Axis columns);
+Matrix latencyMatrix(const Request& request, std::string title, Axis rows);
+
+// "CE", "SM", "TMA", "NCCL", or "MPI" with the buffers that it is given.
+std::string engineName(const Request& request, Operation operation);
+// "memcpy CE <shown> bandwidth (GB/s)".
+std::string copyTitle(const Request& request, Operation engine, std::string_view shown);
+
+// A copy between the executor's own memory and `far`. The destination is in `far`'s slot.
+Transfer copyWith(Operation engine, GpuId executor, Access access, Endpoint far, std::uint64_t bytes,
+                  std::vector<CellRef> cells = {});
+
+Transfer chaseThrough(Operation chase, GpuId executor, Memory memory, GpuId owner, CellRef cell);
+
+// A plan whose groups run one after another.
+Plan planInTurn(std::vector<Matrix> matrices, std::size_t groups, std::function<Group(int)> group);
+
+// Why these GPUs cannot run the operation: too few of them, or too old.
+std::optional<Waiver> unmetNeed(const Request& request, Operation operation, int fewestGpus);
+
+}  // namespace nvbandwidth::patterns

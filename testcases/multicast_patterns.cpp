@@ -1,0 +1,107 @@
+// Patterns that go through a multicast object.
+#include <algorithm>
+
+#include "building.hpp"
+
+namespace nvbandwidth::patterns {
+namespace {
+
+constexpr std::uint64_t multimemBytes = 16;
+
+// Before the trials every pair is taken to have a route, so that the plan shows which ones to try.
+Route routeToLeader(const Topology& topology, GpuId gpu, GpuId leader) {
+    return topology.deviceRoutes.empty() ? Route::Fabric : topology.deviceRoutes.at(gpu, leader).route;
+}
+
+bool canJoin(const Topology& topology, const Team& team, GpuId gpu) {
+    const Route route = routeToLeader(topology, gpu, team.members.front());
+    return (route == Route::Fabric || route == Route::Fd) &&
+           (team.members.size() == 1 || route == team.route);
+}
+
+// One team for each NVLink domain.
+std::vector<Team> formTeams(const Request& request) {
+    std::vector<Team> teams;
+    for (const GpuId gpu : request.gpus) {
+        if (!request.topology.gpus[gpu].multicast) {
+            continue;
+        }
+        const auto team = std::ranges::find_if(
+            teams, [&](const Team& formed) { return canJoin(request.topology, formed, gpu); });
+        if (team == teams.end()) {
+            teams.push_back({{gpu}});
+        } else {
+            team->route = routeToLeader(request.topology, gpu, team->members.front());
+            team->members.push_back(gpu);
+        }
+    }
+    std::erase_if(teams, [](const Team& team) { return team.members.size() < 2; });
+    return teams;
+}
+
+std::optional<Waiver> multicastObstacle(const Request& request) {
+    if (auto waiver = unmetNeed(request, Operation::MulticastStore, 2)) {
+        return waiver;
+    }
+    std::vector<std::string> uuids;
+    for (const GpuId gpu : request.gpus) {
+        if (request.topology.gpus[gpu].multicast) {
+            uuids.push_back(request.topology.gpus[gpu].uuid);
+        }
+    }
+    if (uuids.size() < 2) {
+        return Waiver{"the driver offers no multicast here; it needs NVSwitch and compute capability 9.0"};
+    }
+    std::ranges::sort(uuids);
+    if (std::ranges::adjacent_find(uuids) != uuids.end()) {
+        return Waiver{"multicast needs a GPU for each rank, and ranks share one"};
+    }
+    if (request.settings.bufferBytes % multimemBytes != 0) {
+        return Waiver{"multicast needs a size that is a multiple of 16 bytes"};
+    }
+    return std::nullopt;
+}
+
+std::string multicastTitle(Operation operation, Company company) {
+    if (operation == Operation::MulticastLoadSum) {
+        return company == Company::Alone
+                   ? "multicast SM reduce All Gpus -> GPU(column) total bandwidth (GB/s)"
+                   : "multicast SM reduce All -> All Gpus total bandwidth (GB/s)";
+    }
+    return std::string(operation == Operation::MulticastAdd ? "multicast SM add " : "multicast SM ") +
+           (company == Company::Alone ? "GPU(column)" : "All") + " -> All Gpus total bandwidth (GB/s)";
+}
+
+}  // namespace
+
+PlanOrWaiver multicast(const Request& request, Operation operation, Company company) {
+    if (auto waiver = multicastObstacle(request)) {
+        return *waiver;
+    }
+    std::vector<Team> teams = formTeams(request);
+    if (teams.empty()) {
+        return Waiver{"multicast needs 2 or more GPUs that reach each other by fabric or fd handles"};
+    }
+    const bool together = company == Company::AllGpus;
+    const std::uint64_t bytes = request.settings.bufferBytes;
+    std::vector<Group> groups(together ? 1 : 0);
+    for (const Team& team : teams) {
+        for (std::size_t place = 0; place < team.members.size(); ++place) {
+            const GpuId gpu = team.members[place];
+            const Endpoint object{Memory::Multicast, team.members.front(), destinationSlot,
+                                  together ? place * bytes : 0};
+            // Across ranks, a GPU's id is its column.
+            (together ? groups.front() : groups.emplace_back())
+                .push_back(copyWith(operation, gpu,
+                                    operation == Operation::MulticastLoadSum ? Access::Read : Access::Write,
+                                    object, bytes, {{0, 0, together ? 0 : gpu}}));
+        }
+    }
+    Plan plan = planInTurn({emptyMatrix(request, multicastTitle(operation, company), Traffic::Aggregate,
+                                        singleAxis(), together ? singleAxis() : gpuAxis(request))},
+                           groups.size(), [groups](int index) { return groups[index]; });
+    plan.teams = std::move(teams);
+    return plan;
+}
+
+}  // namespace nvbandwidth::patterns

@@ -1,0 +1,163 @@
+// Patterns with a cell for each ordered pair of GPUs. The row executes.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "building.hpp"
+#include "pairing.hpp"
+
+namespace nvbandwidth::patterns {
+namespace {
+
+// The group for a cell; empty when another cell's group fills it.
+using PairGroup = std::function<Group(const Pairing&, int row, int column)>;
+
+std::optional<Pairing::Pair> namedPair(const Request& request) {
+    const auto find = [&](const std::string& uuid, int other) {
+        for (int index = 0; index < request.count(); ++index) {
+            if (index != other && request.topology.gpus[request.gpus[index]].uuid == uuid) {
+                return index;
+            }
+        }
+        return -1;
+    };
+    const int first = find(request.settings.pair[0], -1);
+    const int second = find(request.settings.pair[1], first);
+    return first < 0 || second < 0 ? std::nullopt : std::optional(Pairing::Pair{first, second});
+}
+
+PlanOrWaiver planPairs(const Request& request, Operation operation, std::vector<Matrix> matrices,
+                       PairGroup group) {
+    if (auto waiver = unmetNeed(request, operation, 2)) {
+        return *waiver;
+    }
+    Pairing pairing = Pairing::all(request.count());
+    if (!request.settings.pair.empty()) {
+        const auto pair = namedPair(request);
+        if (!pair) {
+            return Waiver{"the GPUs of --pair are not both among this testcase's"};
+        }
+        pairing = Pairing::only(request.count(), *pair);
+    } else if (request.acrossRanks && request.settings.targetPairs == 0) {
+        return Waiver{"--targetNumPairs is 0"};
+    } else if (request.acrossRanks && request.settings.targetPairs > 0) {
+        pairing = Pairing::first(request.count(), request.settings.targetPairs);
+    }
+    const auto batch = [pairing, group = std::move(group)](std::size_t index) {
+        std::vector<Group> groups;
+        for (const auto& [row, column] : pairing.batch(index)) {
+            if (Group transfers = group(pairing, row, column); !transfers.empty()) {
+                groups.push_back(std::move(transfers));
+            }
+        }
+        return groups;
+    };
+    return Plan{.matrices = std::move(matrices),
+                .batchCount = pairing.batchCount(),
+                .batch = batch,
+                .sweepable = !measuresLatency(operation)};
+}
+
+Matrix squareMatrix(const Request& request, std::string title, Traffic traffic = Traffic::OneWay) {
+    return emptyMatrix(request, std::move(title), traffic, gpuAxis(request), gpuAxis(request));
+}
+
+}  // namespace
+
+PlanOrWaiver peerCopy(const Request& request, Operation engine, Access access, Memory memory) {
+    // Scripts know the GPU titles, whose arrows point against the data. The host ones point with it.
+    const char* gpuShown = access == Access::Read ? "GPU(row) -> GPU(column)" : "GPU(row) <- GPU(column)";
+    const char* hostShown = access == Access::Read ? "GPU(row) <- host memory of GPU(column)"
+                                                   : "GPU(row) -> host memory of GPU(column)";
+    return planPairs(
+        request, engine,
+        {squareMatrix(request, copyTitle(request, engine, memory == Memory::Host ? hostShown : gpuShown))},
+        [=, gpus = request.gpus, bytes = request.settings.bufferBytes](const Pairing&, int row, int column) {
+            return Group{
+                copyWith(engine, gpus[row], access, {memory, gpus[column]}, bytes, {{0, row, column}})};
+        });
+}
+
+PlanOrWaiver peerCopyBothWays(const Request& request, Operation engine, Access access) {
+    const auto matrix = [&](const std::string& shown, const std::string& suffix, Traffic traffic) {
+        Matrix made =
+            squareMatrix(request, copyTitle(request, engine, "GPU(row) <-> GPU(column) " + shown), traffic);
+        made.key += suffix;
+        return made;
+    };
+    const std::string shown = access == Access::Read ? "Read" : "Write";
+    const std::string suffix = access == Access::Read ? "_read" : "_write";
+    // One measurement holds both directions, so it fills the cells on both sides of the diagonal.
+    const auto group = [=, gpus = request.gpus, bytes = request.settings.bufferBytes](const Pairing& pairing,
+                                                                                      int row, int column) {
+        const bool mirrored = pairing.includes(column, row);
+        if (mirrored && column < row) {
+            return Group{};
+        }
+        Group both{copyWith(engine, gpus[row], access, {.gpu = gpus[column]}, bytes,
+                            {{0, row, column}, {2, row, column}}),
+                   copyWith(engine, gpus[column], access, {.gpu = gpus[row]}, bytes,
+                            {{1, row, column}, {2, row, column}})};
+        if (mirrored) {
+            both[0].cells.insert(both[0].cells.end(), {{1, column, row}, {2, column, row}});
+            both[1].cells.insert(both[1].cells.end(), {{0, column, row}, {2, column, row}});
+        }
+        return both;
+    };
+    return planPairs(
+        request, engine,
+        {matrix(shown + "1", suffix + "1", Traffic::Contended),
+         matrix(shown + "2", suffix + "2", Traffic::Contended), matrix("Total", "_total", Traffic::TwoWay)},
+        group);
+}
+
+PlanOrWaiver peerLatency(const Request& request, Operation chase, bool underLoad) {
+    Matrix matrix = latencyMatrix(request,
+                                  fmt::format("Device to Device Latency {} GPU(row) <-> GPU(column){} (ns)",
+                                              engineName(request, chase), underLoad ? " under load" : ""),
+                                  gpuAxis(request));
+    matrix.traffic = underLoad ? Traffic::Contended : Traffic::OneWay;
+    return planPairs(
+        request, chase, {matrix},
+        [=, gpus = request.gpus, bytes = request.settings.bufferBytes](const Pairing&, int row, int column) {
+            Group group{chaseThrough(chase, gpus[row], Memory::Device, gpus[column], {0, row, column})};
+            if (underLoad) {
+                group.push_back(
+                    copyWith(Operation::CopyEngine, gpus[row], Access::Read, {.gpu = gpus[column]}, bytes));
+            }
+            return group;
+        });
+}
+
+PlanOrWaiver networkCopy(const Request& request, Operation library, Memory memory) {
+    const std::string title = memory == Memory::Pageable
+                                  ? "memcpy MPI CPU(row) -> CPU(column) bandwidth (GB/s)"
+                                  : copyTitle(request, library, "GPU(row) -> GPU(column)");
+    return planPairs(
+        request, library, {squareMatrix(request, title)},
+        [=, gpus = request.gpus, bytes = request.settings.bufferBytes](const Pairing&, int row, int column) {
+            return Group{{library,
+                          gpus[row],
+                          {memory, gpus[row]},
+                          {memory, gpus[column], destinationSlot},
+                          bytes,
+                          {{0, row, column}}}};
+        });
+}
+
+PlanOrWaiver networkLatency(const Request& request) {
+    constexpr std::uint64_t messageBytes = 8;
+    constexpr Operation operation = Operation::MpiPingPong;
+    Matrix matrix = latencyMatrix(
+        request,
+        fmt::format("One-way Latency {} GPU(row) <-> GPU(column) (ns)", engineName(request, operation)),
+        gpuAxis(request));
+    matrix.bufferBytes = messageBytes;
+    return planPairs(request, operation, {matrix},
+                     [gpus = request.gpus](const Pairing&, int row, int column) {
+                         return Group{copyWith(operation, gpus[row], Access::Write, {.gpu = gpus[column]},
+                                               messageBytes, {{0, row, column}})};
+                     });
+}
+
+}  // namespace nvbandwidth::patterns

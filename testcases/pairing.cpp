@@ -1,0 +1,79 @@
+#include "pairing.hpp"
+
+#include <algorithm>
+
+namespace nvbandwidth::patterns {
+
+Pairing Pairing::all(int count) {
+    Pairing pairing;
+    pairing.count_ = count;
+    return pairing;
+}
+
+Pairing Pairing::first(int count, std::int64_t pairs) {
+    Pairing pairing = all(count);
+    if (pairs < std::int64_t{count} * (count - 1)) {
+        pairing.limit_ = pairs;
+    }
+    return pairing;
+}
+
+Pairing Pairing::only(int count, Pair pair) {
+    Pairing pairing = all(count);
+    pairing.only_ = pair;
+    return pairing;
+}
+
+bool Pairing::includes(int row, int column) const {
+    if (only_) {
+        return *only_ == Pair{row, column} || *only_ == Pair{column, row};
+    }
+    if (row == column || !limit_) {
+        return row != column;
+    }
+    // Even rows come first within a ring: with their neighbours, they cover everyone.
+    const std::int64_t distance = (column - row + count_) % count_;
+    const int placeInRing = row / 2 + (row % 2 == 0 ? 0 : (count_ + 1) / 2);
+    return (distance - 1) * count_ + placeInRing < *limit_;
+}
+
+std::size_t Pairing::batchCount() const {
+    if (only_) {
+        return 1;
+    }
+    return limit_ ? (*limit_ + count_ - 1) / count_ : 2 * (seats() - 1);
+}
+
+std::vector<Pairing::Pair> Pairing::batch(std::size_t index) const {
+    if (only_) {
+        return {*only_, {only_->second, only_->first}};
+    }
+    const int number = static_cast<int>(index);
+    return limit_ ? ringBatch(number + 1) : tournamentBatch(number / 2, number % 2 == 1);
+}
+
+// The last seat stays put and the others turn around it. With an odd count that seat is empty.
+std::vector<Pairing::Pair> Pairing::tournamentBatch(int round, bool reversed) const {
+    const int turning = seats() - 1;
+    std::vector<Pair> pairs;
+    for (int table = 0; table < seats() / 2; ++table) {
+        const int one = (round + table) % turning;
+        const int other = table == 0 ? turning : (round - table + turning) % turning;
+        if (const auto [low, high] = std::minmax(one, other); high < count_) {
+            pairs.push_back(reversed ? Pair{high, low} : Pair{low, high});
+        }
+    }
+    return pairs;
+}
+
+std::vector<Pairing::Pair> Pairing::ringBatch(int distance) const {
+    std::vector<Pair> pairs;
+    for (int row = 0; row < count_; ++row) {
+        if (const int column = (row + distance) % count_; includes(row, column)) {
+            pairs.emplace_back(row, column);
+        }
+    }
+    return pairs;
+}
+
+}  // namespace nvbandwidth::patterns

@@ -1,0 +1,52 @@
+// The traffic patterns. Each is a function from the GPUs and a few choices to a Plan.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "nvbandwidth/model/plan.hpp"
+
+namespace nvbandwidth::patterns {
+
+struct Request {
+    const Topology& topology;
+    const Settings& settings;
+    std::string name;
+    std::vector<GpuId> gpus;  // In matrix order.
+    bool acrossRanks = false;
+
+    [[nodiscard]] int count() const { return static_cast<int>(gpus.size()); }
+};
+
+// As seen from the executing GPU. Against host memory, Read is host to device.
+enum class Access : std::uint8_t { Read, Write };
+enum class Ways : std::uint8_t { One, Both };
+enum class Company : std::uint8_t { Alone, AllGpus };
+
+// host_patterns.cpp
+PlanOrWaiver hostCopy(const Request& request, Operation engine, Access access, Ways ways, Company company);
+PlanOrWaiver hostLatency(const Request& request);
+PlanOrWaiver numaCopy(const Request& request, Operation engine, Access access);
+PlanOrWaiver localAccess(const Request& request, Operation operation);
+
+// pair_patterns.cpp
+PlanOrWaiver peerCopy(const Request& request, Operation engine, Access access, Memory memory);
+PlanOrWaiver peerCopyBothWays(const Request& request, Operation engine, Access access);
+PlanOrWaiver peerLatency(const Request& request, Operation chase, bool underLoad);
+PlanOrWaiver networkCopy(const Request& request, Operation library, Memory memory);
+PlanOrWaiver networkLatency(const Request& request);
+
+// collective_patterns.cpp
+PlanOrWaiver allToOne(const Request& request, Operation engine, Access access);
+PlanOrWaiver oneToAll(const Request& request, Operation engine, Access access);
+PlanOrWaiver allToAll(const Request& request, Operation engine, Access access);
+PlanOrWaiver nodeToNode(const Request& request, Operation engine, Access access);
+PlanOrWaiver bisect(const Request& request, Operation engine, Access access);
+PlanOrWaiver allReduce(const Request& request);
+
+// multicast_patterns.cpp
+PlanOrWaiver multicast(const Request& request, Operation operation, Company company);
+
+}  // namespace nvbandwidth::patterns

@@ -1,0 +1,219 @@
+// The table of testcases. The order gives the indices, which scripts rely on: append, never insert.
+#include <fmt/core.h>
+
+#include "nvbandwidth/testcases/testcase.hpp"
+#include "patterns.hpp"
+
+namespace nvbandwidth {
+namespace {
+
+using namespace patterns;
+using Planner = std::function<PlanOrWaiver(const Request&)>;
+
+class TableTestcase : public Testcase {
+public:
+    TableTestcase(TestcaseInfo info, Planner planner)
+        : Testcase(std::move(info)), planner_(std::move(planner)) {}
+
+    [[nodiscard]] PlanOrWaiver plan(const Topology& topology, const Settings& settings) const override {
+        const bool acrossRanks = spansRanks(topology.rankCount());
+        return planner_({topology, settings, name(), acrossRanks ? topology.rankGpus() : topology.processGpus,
+                         acrossRanks});
+    }
+
+private:
+    Planner planner_;
+};
+
+// Rows that share a scope and the rest of a TestcaseInfo.
+class Rows {
+public:
+    Rows(TestcaseList& table, Scope scope, bool inBareRun = true, Library library = Library::None)
+        : table_(table), shared_{{}, {}, scope, inBareRun, library} {}
+
+    template <class Function, class... Choices>
+    void add(std::string name, std::string description, Function pattern, Choices... choices) {
+        TestcaseInfo info = shared_;
+        info.name = std::move(name);
+        info.description = std::move(description);
+        table_.push_back(std::make_shared<TableTestcase>(
+            std::move(info), [=](const Request& request) { return pattern(request, choices...); }));
+    }
+
+    // Adds the engine to the name, to the description and to the pattern's choices.
+    template <class Function, class... Choices>
+    void copy(Operation engine, const std::string& name, const std::string& description, Function pattern,
+              Choices... choices) {
+        const bool ce = engine == Operation::CopyEngine;
+        const bool sm = engine == Operation::Sm;
+        add(name + (ce   ? "_ce"
+                    : sm ? "_sm"
+                         : "_tma"),
+            description + (ce   ? ", by copy engine"
+                           : sm ? ", by SM kernel"
+                                : ", by TMA"),
+            pattern, engine, choices...);
+    }
+
+private:
+    TestcaseList& table_;
+    TestcaseInfo shared_;
+};
+
+void addPeerCopies(Rows rows, Operation engine, const std::string& prefix) {
+    const std::string name = prefix + "device_to_device_";
+    rows.copy(engine, name + "memcpy_read", "Row reads from column", peerCopy, Access::Read, Memory::Device);
+    rows.copy(engine, name + "memcpy_write", "Row writes to column", peerCopy, Access::Write, Memory::Device);
+    rows.copy(engine, name + "bidirectional_memcpy_read", "Row and column read from each other at once",
+              peerCopyBothWays, Access::Read);
+    rows.copy(engine, name + "bidirectional_memcpy_write", "Row and column write to each other at once",
+              peerCopyBothWays, Access::Write);
+}
+
+void addProcessCopies(Rows rows, Operation engine) {
+    const auto host = [&](const char* name, const char* description, Access access, Ways ways,
+                          Company company) {
+        rows.copy(engine, name, description, hostCopy, access, ways, company);
+    };
+    host("host_to_device_memcpy", "Pinned host memory to each GPU", Access::Read, Ways::One, Company::Alone);
+    host("device_to_host_memcpy", "Each GPU to pinned host memory", Access::Write, Ways::One, Company::Alone);
+    host("host_to_device_bidirectional_memcpy", "Host to GPU while the reverse copy runs", Access::Read,
+         Ways::Both, Company::Alone);
+    host("device_to_host_bidirectional_memcpy", "GPU to host while the reverse copy runs", Access::Write,
+         Ways::Both, Company::Alone);
+    addPeerCopies(rows, engine, "");
+    host("all_to_host_memcpy", "GPU to host while every other GPU does the same", Access::Write, Ways::One,
+         Company::AllGpus);
+    host("all_to_host_bidirectional_memcpy", "GPU to host while every GPU copies both ways", Access::Write,
+         Ways::Both, Company::AllGpus);
+    host("host_to_all_memcpy", "Host to GPU while every other GPU does the same", Access::Read, Ways::One,
+         Company::AllGpus);
+    host("host_to_all_bidirectional_memcpy", "Host to GPU while every GPU copies both ways", Access::Read,
+         Ways::Both, Company::AllGpus);
+    rows.copy(engine, "all_to_one_write", "Total while every peer writes to column", allToOne, Access::Write);
+    rows.copy(engine, "all_to_one_read", "Total while every peer reads from column", allToOne, Access::Read);
+    rows.copy(engine, "one_to_all_write", "Total while column writes to every peer", oneToAll, Access::Write);
+    rows.copy(engine, "one_to_all_read", "Total while column reads from every peer", oneToAll, Access::Read);
+}
+
+// Indices 0 to 47.
+void addClassic(TestcaseList& table) {
+    Rows process(table, Scope::Process);
+    addProcessCopies(process, Operation::CopyEngine);
+    addProcessCopies(process, Operation::Sm);
+    process.add("host_device_latency_sm", "Latency of host memory, by pointer chase", hostLatency);
+    process.add("device_to_device_latency_sm", "Latency of column's memory from row, by pointer chase",
+                peerLatency, Operation::Chase, false);
+    process.add("device_local_copy", "Copy within one GPU, by cuMemcpyAsync", localAccess,
+                Operation::CopyEngine);
+
+    Rows ranks(table, Scope::Ranks);
+    const std::string name = "multinode_device_to_device_";
+    addPeerCopies(ranks, Operation::CopyEngine, "multinode_");
+    addPeerCopies(ranks, Operation::Sm, "multinode_");
+    ranks.copy(Operation::Sm, name + "all_to_one_write", "Total while every other rank writes to column",
+               allToOne, Access::Write);
+    ranks.copy(Operation::Sm, name + "all_from_one_read", "Total while every other rank reads from column",
+               allToOne, Access::Read);
+    ranks.add(name + "broadcast_one_to_all_sm", "Column stores to every GPU by multicast", multicast,
+              Operation::MulticastStore, Company::Alone);
+    ranks.add(name + "broadcast_all_to_all_sm", "Total while every GPU stores to all by multicast", multicast,
+              Operation::MulticastStore, Company::AllGpus);
+    ranks.copy(Operation::CopyEngine, "multinode_bisect_write",
+               "Every rank writes to the one half the job away", bisect, Access::Write);
+}
+
+void addNetwork(TestcaseList& table) {
+    Rows mpi(table, Scope::Ranks, true, Library::MpiWithGpus);
+    mpi.add("multinode_device_to_device_mpi", "Row's GPU sends to column's, by MPI", networkCopy,
+            Operation::Mpi, Memory::Device);
+    mpi.add("multinode_device_to_device_bidirectional_mpi",
+            "Row's and column's GPUs send to each other at once, by MPI", peerCopyBothWays, Operation::Mpi,
+            Access::Write);
+    mpi.add("multinode_bisect_mpi", "Every GPU sends to the one half the job away, by MPI", bisect,
+            Operation::Mpi, Access::Write);
+    mpi.add("multinode_latency_mpi", "Half the round trip of 8 bytes between two GPUs, by MPI",
+            networkLatency);
+    Rows(table, Scope::Ranks, true, Library::MpiAlone)
+        .add("multinode_host_to_host_mpi", "Row's host memory to column's, by MPI; needs no GPU", networkCopy,
+             Operation::Mpi, Memory::Pageable);
+    Rows nccl(table, Scope::Ranks, false, Library::Nccl);
+    nccl.add("nccl_send_recv", "Row's GPU sends to column's, by NCCL", networkCopy, Operation::NcclSend,
+             Memory::Device);
+    nccl.add("nccl_all_reduce", "Bus bandwidth of an NCCL all-reduce over all ranks", allReduce);
+}
+
+// The names of nvbandwidth 0.10 and 0.11.
+void addNewer(TestcaseList& table) {
+    Rows process(table, Scope::Process);
+    Rows ranks(table, Scope::Ranks);
+    addPeerCopies(process, Operation::Tma, "");
+    addPeerCopies(ranks, Operation::Tma, "multinode_");
+    process.add("device_to_device_latency_tma", "Latency of column's memory from row, by TMA loads",
+                peerLatency, Operation::ChaseTma, false);
+    process.copy(Operation::Sm, "device_local_copy", "Copy within one GPU", localAccess);
+    process.copy(Operation::Tma, "device_local_copy", "Copy within one GPU", localAccess);
+    process.add("device_local_read_sm", "Only reading a GPU's own memory", localAccess, Operation::ReadOnly);
+    process.add("device_local_write_sm", "Only writing a GPU's own memory", localAccess,
+                Operation::WriteOnly);
+    ranks.add("multinode_multicast_reduce", "Column loads the sum of every GPU's buffer by multicast",
+              multicast, Operation::MulticastLoadSum, Company::Alone);
+
+    const auto missing = [](const Request&) -> PlanOrWaiver {
+        return Waiver{"needs logical endpoints, which CUDA 13.0 lacks and this program does not implement"};
+    };
+    for (const char* name : {"device_to_device_latency_counted", "multinode_multicast_fabric_put_sm",
+                             "multinode_multicast_fabric_put_tma"}) {
+        Rows(table, std::string_view(name).starts_with("multinode") ? Scope::Ranks : Scope::Process, false)
+            .add(name, "Missing: needs logical endpoints, and is always waived", missing);
+    }
+}
+
+void addOnRequest(TestcaseList& table) {
+    Rows job(table, Scope::Job, false);
+    Rows ranks(table, Scope::Ranks, false);
+    Rows process(table, Scope::Process, false);
+    for (const Operation engine : {Operation::CopyEngine, Operation::Sm}) {
+        job.copy(engine, "bisect_read", "Every GPU reads from the one half the job away", bisect,
+                 Access::Read);
+        job.copy(engine, "bisect_write", "Every GPU writes to the one half the job away", bisect,
+                 Access::Write);
+        job.copy(engine, "alltoall_read", "Column's total while every GPU reads from every other", allToAll,
+                 Access::Read);
+        job.copy(engine, "alltoall_write", "Column's total while every GPU writes to every other", allToAll,
+                 Access::Write);
+        ranks.copy(engine, "node_to_node_read", "Total while the GPUs of row's host read from column's",
+                   nodeToNode, Access::Read);
+        ranks.copy(engine, "node_to_node_write", "Total while the GPUs of row's host write to column's",
+                   nodeToNode, Access::Write);
+        job.copy(engine, "peer_host_read", "Row reads the host memory near column", peerCopy, Access::Read,
+                 Memory::Host);
+        job.copy(engine, "peer_host_write", "Row writes the host memory near column", peerCopy, Access::Write,
+                 Memory::Host);
+        process.copy(engine, "numa_host_to_device", "Host memory of each NUMA node to each GPU", numaCopy,
+                     Access::Read);
+        process.copy(engine, "numa_device_to_host", "Each GPU to host memory of each NUMA node", numaCopy,
+                     Access::Write);
+    }
+    job.add("peer_latency_sm", "Latency of column's memory from row, across ranks", peerLatency,
+            Operation::Chase, false);
+    job.add("peer_latency_loaded_sm", "The same while row's copy engine reads from column", peerLatency,
+            Operation::Chase, true);
+    ranks.add("multicast_red_sm", "Column adds into every GPU's buffer with multimem.red", multicast,
+              Operation::MulticastAdd, Company::Alone);
+    ranks.add("multicast_ld_reduce_sm", "Total while every GPU loads a sum with multimem.ld_reduce",
+              multicast, Operation::MulticastLoadSum, Company::AllGpus);
+}
+
+}  // namespace
+
+TestcaseList allTestcases() {
+    TestcaseList table;
+    addClassic(table);
+    addNetwork(table);
+    addNewer(table);
+    addOnRequest(table);
+    return table;
+}
+
+}  // namespace nvbandwidth

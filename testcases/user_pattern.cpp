@@ -1,0 +1,131 @@
+// The transfers of a --pattern file, as a testcase.
+#include <fmt/core.h>
+
+#include <map>
+
+#include "building.hpp"
+#include "nvbandwidth/model/errors.hpp"
+#include "nvbandwidth/testcases/testcase.hpp"
+
+namespace nvbandwidth {
+namespace {
+
+using patterns::Request;
+
+// Each needs a stream of its own.
+constexpr int mostTransfersAtOnce = 1024;
+
+Operation operationOf(Engine engine) {
+    if (engine == Engine::Ce) {
+        return Operation::CopyEngine;
+    }
+    return engine == Engine::Sm ? Operation::Sm : Operation::Tma;
+}
+
+std::string endpointLabel(const PatternEndpoint& end) {
+    return fmt::format("{}:{}", end.host ? "host" : "gpu", end.gpu);
+}
+
+// Lays the transfers of one round side by side in the buffers, so that none reads or writes another's bytes.
+class RoundLayout {
+public:
+    Endpoint place(const PatternEndpoint& end, GpuId gpu, int slot, std::uint64_t bytes) {
+        constexpr std::uint64_t alignment = 4 * kibibyte;
+        std::uint64_t& used = used_[{end.host, gpu, slot}];
+        const Endpoint placed{end.host ? Memory::Host : Memory::Device, gpu, slot, used};
+        used += (bytes + alignment - 1) / alignment * alignment;
+        return placed;
+    }
+    int countExecution(GpuId gpu) { return ++executions_[gpu]; }
+
+private:
+    std::map<std::tuple<bool, GpuId, int>, std::uint64_t> used_;
+    std::map<GpuId, int> executions_;
+};
+
+class PatternTestcase : public Testcase {
+public:
+    explicit PatternTestcase(Pattern pattern)
+        : Testcase({"pattern", "The transfers of a --pattern file", Scope::Job, false}),
+          pattern_(std::move(pattern)) {}
+
+    [[nodiscard]] PlanOrWaiver plan(const Topology& topology, const Settings& settings) const override {
+        const bool acrossRanks = spansRanks(topology.rankCount());
+        const Request request{topology, settings, name(),
+                              acrossRanks ? topology.rankGpus() : topology.processGpus, acrossRanks};
+        std::map<std::int64_t, std::vector<int>> rowsByRound;
+        patterns::Axis transferRows;
+        for (const PatternTransfer& row : pattern_.transfers) {
+            rowsByRound[row.round].push_back(static_cast<int>(transferRows.labels.size()));
+            transferRows.add(fmt::format("{}/{}->{}", row.round, endpointLabel(row.source),
+                                         endpointLabel(row.destination)));
+        }
+        patterns::Axis roundRows;
+        auto groups = std::make_shared<std::vector<Group>>();
+        for (const auto& [round, rows] : rowsByRound) {
+            RoundLayout layout;
+            Group group;
+            for (const int row : rows) {
+                group.push_back(transferOf(request, pattern_.transfers[row], layout));
+                group.back().cells = {{0, row, 0}, {1, static_cast<int>(groups->size()), 0}};
+            }
+            groups->push_back(std::move(group));
+            roundRows.add(std::to_string(round));
+        }
+        Plan plan = patterns::planInTurn(
+            {patterns::emptyMatrix(request, "memcpy pattern transfer(row) bandwidth (GB/s)",
+                                   Traffic::Contended, transferRows, patterns::singleAxis()),
+             patterns::emptyMatrix(request, "memcpy pattern round(row) total bandwidth (GB/s)",
+                                   Traffic::Aggregate, roundRows, patterns::singleAxis())},
+            groups->size(), [groups](int index) { return groups->at(index); });
+        plan.matrices.back().key += "_total";
+        plan.mustStartTogether = false;
+        return plan;
+    }
+
+private:
+    [[noreturn]] void refuse(const PatternTransfer& row, const char* column,
+                             const std::string& complaint) const {
+        throw UsageError(
+            fmt::format("{}, line {}, column {}: {}", pattern_.path, row.line, column, complaint));
+    }
+
+    GpuId gpuOf(const Request& request, const PatternTransfer& row, const PatternEndpoint& end,
+                const char* column) const {
+        if (end.gpu >= request.count()) {
+            refuse(row, column,
+                   fmt::format("expected a GPU from 0 to {}, found {}", request.count() - 1,
+                               endpointLabel(end)));
+        }
+        return request.gpus[end.gpu];
+    }
+
+    Transfer transferOf(const Request& request, const PatternTransfer& row, RoundLayout& layout) const {
+        const GpuId source = gpuOf(request, row, row.source, "source");
+        const GpuId destination = gpuOf(request, row, row.destination, "destination");
+        const GpuId executor = row.sourceExecutes ? source : destination;
+        const Operation operation = operationOf(row.engine);
+        if (const auto waiver =
+                patterns::unmetNeed({request.topology, request.settings, {}, {executor}}, operation, 1)) {
+            refuse(row, "engine", "expected ce or sm, since " + waiver->reason);
+        }
+        if (layout.countExecution(executor) > mostTransfersAtOnce) {
+            refuse(row, "round",
+                   fmt::format("expected at most {} transfers in one round on one executing GPU",
+                               mostTransfersAtOnce));
+        }
+        const std::uint64_t bytes = row.bytes.value_or(request.settings.bufferBytes);
+        return {operation, executor, layout.place(row.source, source, sourceSlot, bytes),
+                layout.place(row.destination, destination, destinationSlot, bytes), bytes};
+    }
+
+    Pattern pattern_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Testcase> patternTestcase(Pattern pattern) {
+    return std::make_shared<PatternTestcase>(std::move(pattern));
+}
+
+}  // namespace nvbandwidth
