@@ -1,0 +1,1 @@
+"""Tests of the shipped program, as a user runs it."""
