@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "")  # The GPUs do the work; -O3 only slows the build.
 project(nvbandwidth VERSION 1.0.0 LANGUAGES CXX
         DESCRIPTION "Bandwidth and latency of every path between GPUs, on one host or many")
 
@@ -11,6 +12,9 @@ option(NVBANDWIDTH_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
+# Most of the compiler's time goes on headers, so each folder is one unit. Turn it off for quick rebuilds.
+option(CMAKE_UNITY_BUILD "Compile each folder as one unit" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)

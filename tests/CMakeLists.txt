@@ -4,9 +4,6 @@ find_package(rapidcheck REQUIRED)
 # An executable test-<name> of the sources in a folder. Further arguments are what it links.
 function(nvbandwidth_test name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  if(NOT sources)
-    return()
-  endif()
   add_executable(test-${name} ${sources})
   target_include_directories(test-${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_definitions(test-${name} PRIVATE NVBANDWIDTH_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
@@ -19,3 +16,23 @@ nvbandwidth_test(doctor unit/doctor nvbandwidth_doctor)
 nvbandwidth_test(formats unit/formats nvbandwidth_output nvbandwidth_input)
 nvbandwidth_test(pattern unit/pattern nvbandwidth_input)
 nvbandwidth_test(contract contract nvbandwidth_cuda)
+nvbandwidth_test(plans unit/plans nvbandwidth_testcases nvbandwidth_planning)
+
+foreach(name analysis doctor formats pattern plans)
+  add_test(NAME ${name} COMMAND test-${name})
+endforeach()
+foreach(cluster gb200 pcie)
+  add_test(NAME contract-${cluster} COMMAND ${PROJECT_BINARY_DIR}/nvbandwidth-sim --cluster ${cluster} --single
+           --program $<TARGET_FILE:test-contract>)
+endforeach()
+
+add_executable(benchmark-scale benchmarks/scale.cpp)
+target_include_directories(benchmark-scale PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(benchmark-scale PRIVATE nvbandwidth_testcases nvbandwidth_planning nvbandwidth_analysis)
+
+# Compiled so that they keep up with the readers and are linted. docs/architecture.md says how to run them.
+file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/*.cpp)
+add_library(fuzzers OBJECT ${fuzzers})
+set_target_properties(fuzzers PROPERTIES UNITY_BUILD OFF)
+target_compile_options(fuzzers PRIVATE -O0)
+target_link_libraries(fuzzers PRIVATE nvbandwidth_input nvbandwidth_output nvbandwidth_analysis)
