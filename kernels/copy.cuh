@@ -54,13 +54,12 @@ extern "C" __global__ void copyResident(CopyParams copy) {
     copyTail(copy);
 }
 
-// Every thread moves a vector each way. Two free-running kernels would let one direction starve the other.
+// Every thread alternates between the directions. Two free-running kernels would let one starve the other.
 extern "C" __global__ void copyTwoWay(TwoWayParams both) {
-    if (const std::uint64_t offset = firstOffset(1); offset < wholeVectorBytes(both.forward.bytes)) {
-        const uint4 forward = loadVector(both.forward.source + offset);
-        const uint4 backward = loadVector(both.backward.source + offset);
-        storeVector(both.forward.destination + offset, forward);
-        storeVector(both.backward.destination + offset, backward);
+    const std::uint64_t gridStride = blockStride() * wideVectors * gridDim.x;
+    for (std::uint64_t first = firstOffset(wideVectors); first < both.forward.bytes; first += gridStride) {
+        copyTile<wideVectors>(both.forward, first);
+        copyTile<wideVectors>(both.backward, first);
     }
     copyTail(both.forward);
     copyTail(both.backward);

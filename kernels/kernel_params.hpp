@@ -7,7 +7,7 @@
 namespace nvbandwidth::kernels {
 
 inline constexpr std::uint64_t vectorBytes = 16;
-inline constexpr unsigned wideVectors = 4;        // For each thread of copyWide and checkContent.
+inline constexpr unsigned wideVectors = 4;        // In flight in each thread of most kernels.
 inline constexpr unsigned residentVectors = 8;    // In flight in each thread of copyResident.
 inline constexpr unsigned bulkChunkBytes = 8192;  // For each block of copyBulk.
 inline constexpr std::uint64_t chainStrideBytes = 128;

@@ -51,6 +51,11 @@ bool Topology::simulated() const {
 
 std::string Topology::describe(GpuId gpu) const {
     const Gpu& entry = gpus.at(gpu);
+    if (entry.uuid.empty() && !entry.busId.empty()) {
+        // From another program's result, which has no UUIDs.
+        return fmt::format("GPU {} ({}, device {}, {})", entry.matrixIndex, processOf(gpu).host,
+                           entry.ordinal, entry.busId);
+    }
     if (entry.uuid.empty()) {
         return fmt::format("rank {} ({})", entry.rank, processOf(gpu).host);
     }

@@ -22,6 +22,7 @@ constexpr std::uint64_t probeBytes = 64 * mebibyte;
 constexpr std::uint64_t firstNetworkProbeBytes = 256 * kibibyte;
 constexpr std::uint64_t chaseProbeBytes = 128 * kibibyte;
 constexpr double networkProbeSeconds = 0.004;
+constexpr std::int64_t takingTurnsProbeCopies = 128;  // Enough to outweigh the switches between ranks.
 
 constexpr double mostCopies = 256;  // As many as can wait behind a gate.
 constexpr double mostNetworkCopies = 4096;
@@ -84,6 +85,9 @@ Sampler::Sampler(const Topology& topology, const Settings& settings, const LegGr
         const Transfer& transfer = legs[index].transfer;
         const std::uint64_t probe = isChase(transfer.operation) ? chaseProbeBytes : probeBytes;
         amounts_.push_back({std::min(transfer.bytes, network_ ? firstNetworkProbeBytes : probe)});
+        if (takeTurns_ && !network_) {
+            amounts_.back().copies = takingTurnsProbeCopies;
+        }
         for (const CellRef& cell : transfer.cells) {
             const auto [place, added] = places.try_emplace(cell, series_.size());
             if (added) {

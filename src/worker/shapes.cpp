@@ -12,15 +12,19 @@ Launch shapeFor(const Device& device, Kernel kernel, std::uint64_t bytes) {
         const std::uint64_t perBlock = threads * bytesPerThread;
         return Launch{kernel, static_cast<unsigned>(roundUp(bytes, perBlock) / perBlock), threads};
     };
+    const auto resident = [&](unsigned threads, unsigned vectors) {
+        return Launch{kernel,
+                      std::min(covering(threads, kernels::vectorBytes * vectors).blocks, device.smCount()),
+                      threads};
+    };
     switch (kernel) {
         case Kernel::CopyPlain:
+            return covering(512, kernels::vectorBytes);
         case Kernel::CopyTwoWay:
-            return covering(256, kernels::vectorBytes);
-        case Kernel::CopyResident: {
-            Launch launch = covering(512, kernels::vectorBytes * kernels::residentVectors);
-            launch.blocks = std::min(launch.blocks, device.smCount());
-            return launch;
-        }
+            // More reads in flight only crowd out the writes, which share their direction of a PCIe link.
+            return resident(128, kernels::wideVectors);
+        case Kernel::CopyResident:
+            return resident(512, kernels::residentVectors);
         case Kernel::CopyBulk:
             return covering(1, kernels::bulkChunkBytes);
         case Kernel::FillChain:
@@ -37,7 +41,8 @@ Launch shapeFor(const Device& device, Kernel kernel, std::uint64_t bytes) {
 // then can no cache serve one pass from the last. A resident grid is small enough to run them side by side.
 bool repeatsInOneLaunch(const Device& device, Kernel kernel, std::uint64_t bytes) {
     constexpr std::uint64_t fewestBytes = std::uint64_t{128} << 20;
-    return kernel != Kernel::CopyResident && bytes >= std::max(fewestBytes, 4 * device.cacheBytes());
+    return kernel != Kernel::CopyResident && kernel != Kernel::CopyTwoWay &&
+           bytes >= std::max(fewestBytes, 4 * device.cacheBytes());
 }
 
 }  // namespace nvbandwidth

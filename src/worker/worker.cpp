@@ -198,7 +198,11 @@ Nothing Worker::perform(const Release& task) {
     }
     if (task.stage == Release::Stage::Everything) {
         nccl_.reset();
-        gpus_.close();
+        // An MPI library with CUDA support keeps streams in the context until it ends, so the GPUs outlive
+        // it.
+        if (seat_.rankCount == 1 || !cluster_.world().claimsCudaSupport().value_or(true)) {
+            gpus_.close();
+        }
     }
     return {};
 }
