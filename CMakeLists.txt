@@ -48,6 +48,7 @@ endif()
 add_executable(nvbandwidth src/main.cpp)
 target_link_libraries(nvbandwidth PRIVATE nvbandwidth_cli)
 include(cmake/Version.cmake)
+include(cmake/Packaging.cmake)
 
 if(NVBANDWIDTH_SIMULATOR OR NVBANDWIDTH_TESTS)
   add_subdirectory(tests/sim)

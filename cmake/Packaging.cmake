@@ -1,0 +1,49 @@
+# What `cmake --install` installs, and the .deb and .tar.gz that `cpack` makes of it.
+include(GNUInstallDirs)
+
+# An MPI outside the system's folders is still found after installing. LD_LIBRARY_PATH overrides it.
+set_target_properties(nvbandwidth PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS nvbandwidth)
+install(DIRECTORY docs/ TYPE DOC)
+install(FILES LICENSE TYPE DOC)
+
+# The man page and the completion are written from what the program prints, each time that it is linked.
+find_package(Python3 3.8 COMPONENTS Interpreter)
+if(Python3_FOUND AND NOT CMAKE_CROSSCOMPILING)
+  set(manual_writer ${CMAKE_CURRENT_LIST_DIR}/write_manual.py)
+  set(completion_template ${CMAKE_CURRENT_LIST_DIR}/completion.bash.in)
+  set(man_page ${PROJECT_BINARY_DIR}/generated/nvbandwidth.1)
+  set(completion ${PROJECT_BINARY_DIR}/generated/completion.bash)
+  add_custom_command(TARGET nvbandwidth POST_BUILD
+    COMMAND Python3::Interpreter ${manual_writer} $<TARGET_FILE:nvbandwidth> --summary ${PROJECT_DESCRIPTION}
+            --manPage ${man_page} --template ${completion_template} --completion ${completion}
+    BYPRODUCTS ${man_page} ${completion}
+    VERBATIM)
+  set_property(TARGET nvbandwidth APPEND PROPERTY LINK_DEPENDS ${manual_writer} ${completion_template})
+  install(FILES ${man_page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+  install(FILES ${completion} DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME nvbandwidth)
+else()
+  message(STATUS "No man page or bash completion: they need Python 3 and a program that runs on this machine")
+endif()
+
+set(CPACK_GENERATOR TGZ)
+find_program(DPKG_SHLIBDEPS dpkg-shlibdeps)
+if(DPKG_SHLIBDEPS)
+  list(APPEND CPACK_GENERATOR DEB)
+endif()
+set(CPACK_VERBATIM_VARIABLES ON)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "nvbandwidth maintainers")
+set(CPACK_PACKAGE_FILE_NAME nvbandwidth-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_PACKAGE_DESCRIPTION "Measures copies between GPUs, host memory and the network, and names what is slow.
+It needs the NVIDIA driver, but no CUDA Toolkit. This is not NVIDIA's program of the same name.")
+
+# The driver is no dependency: its package has many names, and in a container the runtime supplies it.
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION utils)
+if(MULTINODE)
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS openmpi-bin)
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS libnccl2)
+endif()
+include(CPack)
