@@ -1,3 +1,5 @@
+import fcntl
+
 import pytest
 
 pytest.register_assert_rewrite("e2e")
@@ -5,12 +7,29 @@ pytest.register_assert_rewrite("e2e")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "sanitize: run again on a build with AddressSanitizer and UBSan")
+    config.addinivalue_line("markers", "alone: no other test may run meanwhile")
 
 
 @pytest.fixture(scope="session")
-def launch(request, tmp_path_factory):
-    """A Launcher, whose folder all the workers of pytest-xdist have in common."""
+def common_folder(request, tmp_path_factory):
+    """A temporary folder that all the workers of pytest-xdist have in common."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if hasattr(request.config, "workerinput") else base
+
+
+@pytest.fixture(scope="session")
+def launch(common_folder):
     from e2e.harness import Launcher
 
-    base = tmp_path_factory.getbasetemp()
-    return Launcher(base.parent if hasattr(request.config, "workerinput") else base)
+    return Launcher(common_folder)
+
+
+@pytest.fixture(autouse=True)
+def _take_turns(request, common_folder):
+    """A job of 72 ranks would starve a test beside it into missing its deadlines."""
+    mode = fcntl.LOCK_EX if request.node.get_closest_marker("alone") else fcntl.LOCK_SH
+    with (common_folder / "machine.lock").open("w") as machine:
+        with (common_folder / "queue.lock").open("w") as queue:
+            fcntl.flock(queue, fcntl.LOCK_EX)
+            fcntl.flock(machine, mode)
+        yield

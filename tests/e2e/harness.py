@@ -29,12 +29,14 @@ SIMULATOR = BUILD / "nvbandwidth-sim"
 TIME_LIMIT = 150  # Seconds. It only ends a hung test, so it is far above what any launch needs.
 QUICK = "-b 64K -i 1 --loopCount 2"
 MPI_AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+# After a non-zero status, mpirun otherwise sleeps for a second or two between its signals to the ranks.
+NO_GRACE = {"OMPI_MCA_odls_base_sigkill_timeout": "0"}
 CRASH_MARKS = ("SIMULATOR VIOLATION", "Sanitizer", "runtime error:", "Segmentation fault", "terminate called")
 
 
 def words(arguments):
-    """Arguments may be one string, split as a shell would, or a sequence."""
-    return shlex.split(arguments) if isinstance(arguments, str) else [str(word) for word in arguments]
+    """Arguments may be a list or a tuple. Anything else is split as a shell would split its text."""
+    return list(map(str, arguments)) if isinstance(arguments, list | tuple) else shlex.split(str(arguments))
 
 
 def need(program):
@@ -62,6 +64,10 @@ class Run:
     @property
     def output(self):
         return self.stdout + self.stderr
+
+    @property
+    def errors(self):
+        return [line for line in self.output.splitlines() if line.startswith("ERROR:")]
 
     def read(self, name):
         return (self.folder / name).read_text()

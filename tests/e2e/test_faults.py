@@ -1,0 +1,200 @@
+"""A fault costs only its own cells, and never hangs the job or gives a wrong number.
+
+NVBANDWIDTH_EXHAUSTIVE=1 fails every driver call of the sweeps' job in turn, which takes about an hour.
+"""
+
+import contextlib
+import json
+import os
+import random
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from sim.model import CORRUPT_OFFSET
+
+from .harness import NO_GRACE, QUICK
+from .jobs import WRITE_CE, Job, assert_no_wrong_figure, assert_predicted, label, measured
+from .text import parse_text
+
+PAIR = Job()
+SWEPT_COPIES = f"{QUICK} -t 36 41 45"  # Copy engine; SM both ways; multicast.
+SWEPT = f"{SWEPT_COPIES} multinode_device_to_device_mpi"
+SHARDS = 4
+SAMPLES_PER_SHARD = 3
+SEVERAL = f"{QUICK} -t 35 36 37 38 39 40 41 42"
+TIMEOUT = 1
+GRACE = 5
+
+
+def total_calls(launch, job, arguments, rank):
+    run = launch.shared(f"{job} --stats stats.json", arguments).expect(0)
+    return run.stats["ranks"][rank]["total_calls"]
+
+
+def midway(launch, fault, rank, job=PAIR):
+    """The options for a fault that strikes after some of the SEVERAL testcases, and before others."""
+    return f"{job} --fault {fault}:{rank}:{total_calls(launch, job, SEVERAL, rank) // 2}"
+
+
+def states(cells):
+    return {(r, c): cell["state"] for r, row in enumerate(cells) for c, cell in enumerate(row) if r != c}
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("single", [True, False])
+def test_corrupt_data_fails_only_the_cells_that_carry_it(launch, single):
+    job = Job(per_node=3, single=single, faults=("corrupt:1:2",))
+    prefix = "device_to_device" if single else "multinode_device_to_device"
+    spoilt = {
+        f"{prefix}_memcpy_write_ce": {(1, 2)},
+        f"{prefix}_memcpy_read_sm": {(2, 1)},
+        f"{prefix}_memcpy_write_tma": {(1, 2)},
+    }
+    run = launch.simulate(job, f"{QUICK} -j -t {' '.join(spoilt)} device_local_copy", NO_GRACE).expect(1)
+    for name, where in spoilt.items():
+        assert {at for at, state in states(run.cells(name)).items() if state != "measured"} == where
+        assert run.testcase(name)["status"] == "Error"
+        assert re.search(rf"from GPU 1 .* to GPU 2 .* offset {CORRUPT_OFFSET}\b", run.testcase(name)["error"])
+    assert_no_wrong_figure(job, run)
+    assert_predicted(job, run, "device_local_copy")
+
+
+def test_corrupt_host_data_is_found_unless_verification_is_skipped(launch):
+    job = Job(single=True, faults=("corrupt:1:host",))
+    arguments = "-b 128K -i 1 --loopCount 2 -j -t 0 1 17"
+    run = launch.simulate(job, arguments).expect(1)
+    seen = [[cell["state"] for cell in run.cells(case["name"])[0]] for case in run.report["testcases"]]
+    assert seen == [["measured", "measured"], ["measured", "failed"], ["measured", "failed"]]
+    launch.simulate(job, f"{arguments} -s").expect(0)
+
+
+@pytest.mark.parametrize("name", ["multinode_device_to_device_broadcast_one_to_all_sm", "multicast_red_sm"])
+def test_corrupt_multicast_data_fails_its_sender(launch, name):
+    run = launch.simulate(Job(per_node=3, faults=("corrupt:1:2",)), f"{QUICK} -j -t {name}", NO_GRACE)
+    assert [cell["state"] for cell in run.expect(1).cells(name)[0]] == ["measured", "failed", "measured"]
+
+
+def test_the_other_gpus_go_on_after_a_sticky_error(launch):
+    job = Job(per_node=3)
+    run = launch.simulate(midway(launch, "sticky", 2, job), f"{SEVERAL} -j", NO_GRACE).expect(1)
+    last = run.report["testcases"][-1]
+    assert {at for at, state in states(last["matrices"][0]["cells"]).items() if state == "measured"} == {
+        (0, 1),
+        (1, 0),
+    }
+    assert " on node0, rank = 2" in run.report["error"]
+    assert_no_wrong_figure(job, run)
+
+
+def assert_survives(launch, fault):
+    run = launch.simulate(f"{PAIR} --fault {fault}", f"{SWEPT} -j", NO_GRACE, limit=50).expect(0, 1)
+    assert ("error" in run.report) == (run.status == 1)
+    assert_no_wrong_figure(PAIR, run)
+    if run.status == 0:
+        for testcase in run.report["testcases"]:
+            if testcase["status"] != "Waived":
+                assert_predicted(PAIR, run, testcase["name"])
+
+
+def varied_calls(launch, rank):
+    """Most calls repeat one loop of the MPI pipeline, which would crowd the others out of a sample."""
+    before_loop = total_calls(launch, PAIR, SWEPT_COPIES, rank) + 50
+    total = total_calls(launch, PAIR, SWEPT, rank)
+    return [
+        call for call in range(1, total + 1) if call < before_loop or call > total - 150 or call % 29 == 0
+    ]
+
+
+@pytest.mark.parametrize("shard", [pytest.param(0, marks=pytest.mark.sanitize), *range(1, SHARDS)])
+@pytest.mark.parametrize("rank", [0, 1])
+@pytest.mark.parametrize("fault", ["fail", "sticky"])
+def test_any_driver_call_may_fail(launch, fault, rank, shard):
+    if os.environ.get("NVBANDWIDTH_EXHAUSTIVE"):
+        calls = range(1 + shard, total_calls(launch, PAIR, SWEPT, rank) + 1, SHARDS)
+    else:
+        calls = random.Random(f"{fault}:{rank}:{shard}").sample(varied_calls(launch, rank), SAMPLES_PER_SHARD)
+    failures = []
+    for call in calls:
+        try:
+            assert_survives(launch, f"{fault}:{rank}:{call}")
+        except (AssertionError, json.JSONDecodeError) as error:
+            failures.append(f"{fault}:{rank}:{call}: {error}")
+    assert not failures, "\n\n".join(failures)
+
+
+def processes_in(folder):
+    found = []
+    for link in Path("/proc").glob("[0-9]*/cwd"):
+        with contextlib.suppress(OSError):
+            found += [link.parent.name] * (link.readlink() == folder)
+    return found
+
+
+def assert_cut_short(job, run):
+    assert run.status != 0, str(run)
+    assert run.report["complete"] is False
+    assert any(case["status"] == "Passed" and measured(case) for case in run.report["testcases"])
+    assert_no_wrong_figure(job, run)
+    assert {path.name for path in run.folder.iterdir()} <= {"stdout", "stderr", "run.json"}
+    assert not processes_in(run.folder)
+
+
+@pytest.mark.parametrize(
+    ("job", "rank"),
+    [(PAIR, 0), pytest.param(Job(nodes=3, per_node=1), 2, marks=pytest.mark.sanitize)],
+    ids=label,
+)
+def test_a_hang_is_named_and_ends_the_job(launch, job, rank):
+    arguments = f"{SEVERAL} --timeout {TIMEOUT} -j -o run.json"
+    with launch.start_simulated(midway(launch, "hang", rank, job), arguments) as started:
+        started.wait_until((started.folder / "run.json").exists)
+        run = started.finish(TIMEOUT + GRACE).expect(1)
+    named = rf"no progress .* while \w+.* on node{rank // job.per_node}, rank = {rank}\b"
+    assert re.search(named, run.stderr)
+    assert re.search(named, json.loads(run.stdout)["nvbandwidth"]["error"])
+    assert len(run.errors) == 1, str(run)
+    assert_cut_short(job, run)
+
+
+def test_a_hang_ends_a_single_process(launch):
+    job, arguments = Job(single=True), f"{QUICK} -t 0 1 2 3 4 5 6 7"
+    call = total_calls(launch, job, arguments, 0) // 2
+    run = launch.simulate(f"{job} --fault hang:0:{call}", f"{arguments} --timeout {TIMEOUT} -j").expect(1)
+    assert "no progress" in run.report["error"]
+    assert_cut_short(job, run)
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_what_was_printed_stands_after_a_rank_dies(launch, rank):
+    run = launch.simulate(midway(launch, "die", rank), f"{SEVERAL} -o run.json")
+    assert_cut_short(PAIR, run)
+    assert parse_text(run.stdout).matrices[WRITE_CE].rows == run.testcase(WRITE_CE)["bandwidth_matrix"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["SIGINT", "SIGTERM"])
+@pytest.mark.parametrize("job", [Job("hgx-h100", single=True), Job("hgx-h100")], ids=label)
+def test_a_signal_keeps_the_finished_results(launch, job, number):
+    endless = f"{QUICK} -j -o run.json -t" + (" 5" if job.single else " 36") * 3000
+    with launch.start_simulated(job, endless, {"TMPDIR": "."}) as started:
+        saved = started.folder / "run.json"
+        started.wait_until(lambda: saved.exists() and '"Passed"' in saved.read_text())
+        started.process.send_signal(number)
+        run = started.finish()
+    assert_cut_short(job, run)
+    printed = json.loads(run.stdout)["nvbandwidth"]
+    assert "SIG" in printed["error"]
+    # An mpirun that is ending the job passes on only a few kilobytes more.
+    assert not job.single or printed["testcases"] == run.report["testcases"]
+
+
+def test_the_json_file_is_rewritten_after_each_testcase(launch):
+    with launch.start_simulated(midway(launch, "hang", 1), f"{SEVERAL} -o run.json", NO_GRACE) as started:
+        saved = started.folder / "run.json"
+        started.wait_until(lambda: saved.exists() and saved.read_text().count('"Passed"') >= 2)
+        report = json.loads(saved.read_text())["nvbandwidth"]
+        started.wait_until(lambda: f"SUM {WRITE_CE} " in started.stream("stdout"))
+    assert report["complete"] is False
+    assert report["testcases"][1]["name"] == WRITE_CE
