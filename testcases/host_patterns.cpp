@@ -12,6 +12,13 @@ std::string hostTitle(const Request& request, Operation engine, Access access, W
                      fmt::format("CPU(row) {} GPU(column)", ways == Ways::Both ? "<->" : arrow));
 }
 
+// Pinned memory is scarce, so one-way copies write to the host buffer that the opposite testcase reads.
+void useOneHostBuffer(Transfer& transfer) {
+    if (transfer.destination.memory == Memory::Host) {
+        transfer.destination.slot = sourceSlot;
+    }
+}
+
 std::string localTitle(const Request& request, Operation operation) {
     switch (operation) {
         case Operation::CopyEngine:
@@ -36,6 +43,9 @@ PlanOrWaiver hostCopy(const Request& request, Operation engine, Access access, W
         for (const GpuId gpu : company == Company::AllGpus ? gpus : std::vector<GpuId>{gpus[column]}) {
             const Endpoint host{Memory::Host, gpu};
             transfers.push_back(copyWith(oneKernel ? Operation::TwoWaySm : engine, gpu, access, host, bytes));
+            if (ways == Ways::One) {
+                useOneHostBuffer(transfers.back());
+            }
             if (gpu == gpus[column]) {
                 transfers.back().cells = {{0, 0, column}};
             }
@@ -76,7 +86,9 @@ PlanOrWaiver numaCopy(const Request& request, Operation engine, Access access) {
         const int row = index / columns;
         const int column = index % columns;
         const Endpoint host{.memory = Memory::Host, .gpu = gpus[column], .numaNode = nodes[row]};
-        return Group{copyWith(engine, gpus[column], access, host, bytes, {{0, row, column}})};
+        Transfer transfer = copyWith(engine, gpus[column], access, host, bytes, {{0, row, column}});
+        useOneHostBuffer(transfer);
+        return Group{transfer};
     };
     const char* shown =
         access == Access::Read ? "NUMA node(row) -> GPU(column)" : "NUMA node(row) <- GPU(column)";

@@ -122,8 +122,10 @@ PlanOrWaiver peerLatency(const Request& request, Operation chase, bool underLoad
         [=, gpus = request.gpus, bytes = request.settings.bufferBytes](const Pairing&, int row, int column) {
             Group group{chaseThrough(chase, gpus[row], Memory::Device, gpus[column], {0, row, column})};
             if (underLoad) {
-                group.push_back(
-                    copyWith(Operation::CopyEngine, gpus[row], Access::Read, {.gpu = gpus[column]}, bytes));
+                // Smaller copies spend their time being launched, and leave the link idle.
+                const std::uint64_t loadBytes = std::max(bytes, 16 * mebibyte);
+                group.push_back(copyWith(Operation::CopyEngine, gpus[row], Access::Read,
+                                         {.gpu = gpus[column]}, loadBytes));
             }
             return group;
         });

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <thread>
 
@@ -115,9 +116,12 @@ public:
 
     [[noreturn]] void giveUp(const std::string& why) {
         if (launch_.rank == 0) {
-            publisher_.abandon(why);
+            publisher_.abandon(why, false);
         }
-        Console().error(why);
+        // Once the launcher is ending the job, peers go missing for no fault of theirs.
+        if (!interrupted_) {
+            Console().error(why);
+        }
         std::_Exit(static_cast<int>(ExitStatus::Failed));
     }
 
@@ -191,10 +195,12 @@ private:
     [[noreturn]] void interrupt(const char* signal) {
         using namespace std::chrono_literals;
         if (launch_.rank == 0) {
-            giveUp(
+            publisher_.abandon(
                 fmt::format("stopped by {}{}", signal,
-                            launch_.size > 1 ? ", which the launcher also sends when a rank has died" : ""));
+                            launch_.size > 1 ? ", which the launcher also sends when a rank has died" : ""),
+                launch_.launched);
         }
+        interrupted_ = true;
         // The launcher kills every rank once one has gone, and rank 0 has results to write.
         std::this_thread::sleep_for(800ms);
         std::_Exit(static_cast<int>(ExitStatus::Failed));
@@ -208,6 +214,7 @@ private:
     Settings settings_;
     LaunchInfo launch_;
     Publisher publisher_;
+    std::atomic<bool> interrupted_ = false;
     Watchdog watchdog_;
     LocalGpus gpus_;
     bool hasJob_ = false;

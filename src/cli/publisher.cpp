@@ -177,24 +177,24 @@ void Publisher::fail(const std::string& message, bool usage) {
 ExitStatus Publisher::finish() {
     const std::lock_guard lock(mutex_);
     report_.complete = replayed_ ? report_.complete : report_.errors.empty() || report_.usageError;
-    return conclude();
+    return conclude(false);
 }
 
-void Publisher::abandon(const std::string& why) {
+void Publisher::abandon(const std::string& why, bool launcherIsLeaving) {
     using namespace std::chrono_literals;
     // The main thread may be stuck with the lock, on a pipe that nobody reads.
     if (mutex_.try_lock_for(3s)) {
         console_.error(why);
         if (!concluded_) {
             report_.errors.push_back(why);
-            conclude();
+            conclude(launcherIsLeaving);
         }
     }
     std::_Exit(static_cast<int>(concluded_.value_or(ExitStatus::Done) == ExitStatus::Done ? ExitStatus::Failed
                                                                                           : *concluded_));
 }
 
-ExitStatus Publisher::conclude() {
+ExitStatus Publisher::conclude(bool launcherIsLeaving) {
     if (judges_ && !report_.usageError) {
         const std::vector<Finding> printed = report_.findings;
         judge(report_, expectations_);
@@ -205,8 +205,15 @@ ExitStatus Publisher::conclude() {
         }
     }
     const std::size_t errorsBefore = report_.errors.size();
-    writeFiles(false);
-    console_.out(json_ ? toJson(report_) : textClosing(report_, style_));
+    if (json_ && launcherIsLeaving) {
+        // It has stopped reading, and kills this rank in a second: only what its terminal buffers gets out.
+        constexpr std::size_t terminalBufferBytes = 11'000;
+        console_.out(toJsonWithin(report_, terminalBufferBytes));
+        writeFiles(false);
+    } else {
+        writeFiles(false);
+        console_.out(json_ ? toJson(report_) : textClosing(report_, style_));
+    }
     if (console_.lostOutput()) {
         report_.errors.emplace_back("cannot write to standard output");
         console_.error(report_.errors.back());

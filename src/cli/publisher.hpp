@@ -38,7 +38,7 @@ public:
     // Judges, prints what is left, and writes the files.
     ExitStatus finish();
     // Does the same for a job that cannot go on, and ends the process.
-    [[noreturn]] void abandon(const std::string& why);
+    [[noreturn]] void abandon(const std::string& why, bool launcherIsLeaving);
 
 private:
     void printText(const std::string& text);
@@ -46,7 +46,7 @@ private:
     void printPreamble();
     void printFailure(const TestcaseResult& result);
     void writeFiles(bool onlyJson);
-    ExitStatus conclude();
+    ExitStatus conclude(bool launcherIsLeaving);
 
     std::timed_mutex mutex_;
     Console console_;

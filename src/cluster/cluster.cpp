@@ -14,7 +14,7 @@ namespace {
 
 constexpr double rollCallSeconds = 0.7;
 // The other ranks give rank 0 this long to name the culprit, before they speak for themselves.
-constexpr double graceSeconds = 2;
+constexpr double graceSeconds = 2.75;
 constexpr double heartbeatsPerTimeout = 8;
 
 }  // namespace
@@ -193,7 +193,7 @@ void Cluster::stayInTouch() {
     if (const double limit = timeoutSeconds_ + graceSeconds * (world_.rank() == 1 ? 1 : 2);
         secondsSince(lastHeard_) > limit) {
         giveUp_(
-            fmt::format("rank = 0 has been silent for {:g} s; its host may be down (seen from {} while {})",
+            fmt::format("rank = 0 has been silent for {:.0f} s; its host may be down (seen from {} while {})",
                         limit, hostName(), step_));
     }
 }

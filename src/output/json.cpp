@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <set>
 #include <utility>
 
 #include "describe.hpp"
@@ -77,10 +78,13 @@ std::vector<std::vector<std::string>> stackedMatrices(const TestcaseResult& resu
     return rows;
 }
 
+using Keys = std::set<std::string_view>;
+
 // The visitor of json_fields.hpp that writes.
 class ResultWriter {
 public:
-    explicit ResultWriter(const Report& report) : report_(report) {}
+    // With `only`, every other key is left out.
+    explicit ResultWriter(const Report& report, Keys only = {}) : report_(report), only_(std::move(only)) {}
 
     std::string document() && {
         json_.open('{', Layout::LinePerItem);
@@ -91,8 +95,10 @@ public:
 
     template <class T>
     void field(std::string_view key, const T& value) {
-        json_.key(key);
-        write(value);
+        if (wanted(key)) {
+            json_.key(key);
+            write(value);
+        }
     }
 
     template <class T>
@@ -117,6 +123,9 @@ public:
     }
 
     void routes(std::string_view key, const RouteTable& table, std::size_t gpuCount) {
+        if (!wanted(key)) {
+            return;
+        }
         json_.key(key);
         writeRows(table.empty() ? 0 : gpuCount, gpuCount, Layout::OneLine, [&](GpuId accessor, GpuId owner) {
             if (const PairRoute& pair = table.at(accessor, owner); pair.tried) {
@@ -129,6 +138,8 @@ public:
 
 private:
     using Layout = JsonStream::Layout;
+
+    [[nodiscard]] bool wanted(std::string_view key) const { return only_.empty() || only_.contains(key); }
 
     template <class WriteEntry>
     void writeRows(std::size_t rows, std::size_t columns, Layout layout, WriteEntry writeEntry) {
@@ -207,6 +218,7 @@ private:
     // back.
     void addDerived(const Report& report) {
         field("GPU Device list", deviceList(report.topology));
+        sparse("shortened", !only_.empty());
         sparse("error", joined(allFailures(report), "\n"));
         sparse("warning", joined(allWarnings(report), "\n"));
     }
@@ -228,6 +240,7 @@ private:
     }
 
     const Report& report_;
+    Keys only_;
     JsonStream json_;
 };
 
@@ -236,6 +249,48 @@ private:
 
 std::string toJson(const Report& report) {
     return output::ResultWriter(report).document();
+}
+
+std::string toJsonWithin(const Report& report, std::size_t mostBytes) {
+    output::Keys keys{"nvbandwidth",
+                      "shortened",
+                      "simulated",
+                      "complete",
+                      "version",
+                      "git_version",
+                      "Driver Version",
+                      "CUDA Runtime Version",
+                      "CUDA Driver API Version",
+                      "GPU Device list",
+                      "error",
+                      "testcases",
+                      "name",
+                      "status",
+                      "waiver_reason",
+                      "bandwidth_description",
+                      "bandwidth_matrix",
+                      "sum",
+                      "min",
+                      "max",
+                      "average"};
+    // The whole document takes too long to write just to find it too large. No cell is under this size.
+    constexpr std::size_t leastCellBytes = 40;
+    std::size_t cells = 0;
+    for (const TestcaseResult& result : report.testcases) {
+        cells += result.matrices.empty() ? 0 : result.matrices.size() * result.matrices.front().cells.size();
+    }
+    std::string document =
+        output::ResultWriter(report, cells * leastCellBytes < mostBytes ? output::Keys{} : keys).document();
+    for (const output::Keys& lessNeeded : {output::Keys{},
+                                           {"bandwidth_matrix", "bandwidth_description", "GPU Device list",
+                                            "waiver_reason", "min", "max", "average"},
+                                           {"testcases"}}) {
+        if (document.size() > mostBytes) {
+            std::erase_if(keys, [&](std::string_view key) { return lessNeeded.contains(key); });
+            document = output::ResultWriter(report, keys).document();
+        }
+    }
+    return document;
 }
 
 }  // namespace nvbandwidth

@@ -144,15 +144,7 @@ Outcomes<Fill> Provisioner::fillSources(const std::vector<Fill>& fills) {
             held != sources_.end() && holds(held->second, fill.contents)) {
             continue;
         }
-        // Forget what this fill overwrites.
-        auto first = sources_.lower_bound(region);
-        if (first != sources_.begin()) {
-            const Contents& before = std::prev(first)->second;
-            const bool reachesIn =
-                before.region.buffer == region.buffer && before.region.offset + before.bytes > region.offset;
-            first = reachesIn ? std::prev(first) : first;
-        }
-        sources_.erase(first, sources_.lower_bound({region.buffer, region.offset + fill.contents.bytes}));
+        forgetContents(region, fill.contents.bytes);
         sources_[region] = fill.contents;
         needed.push_back(fill);
     }
@@ -171,6 +163,17 @@ Outcomes<Fill> Provisioner::fillSources(const std::vector<Fill>& fills) {
         }
     }
     return outcomes;
+}
+
+void Provisioner::forgetContents(const Region& region, std::uint64_t bytes) {
+    auto first = sources_.lower_bound(region);
+    if (first != sources_.begin()) {
+        const Contents& before = std::prev(first)->second;
+        const bool reachesIn =
+            before.region.buffer == region.buffer && before.region.offset + before.bytes > region.offset;
+        first = reachesIn ? std::prev(first) : first;
+    }
+    sources_.erase(first, sources_.lower_bound({region.buffer, region.offset + bytes}));
 }
 
 void Provisioner::releaseBuffers() {

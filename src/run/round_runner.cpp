@@ -139,6 +139,13 @@ void RoundRunner::refuseUnready(Running& group) const {
 void RoundRunner::fillSources(RunningList& groups) {
     OwnedTasks<Fill, Running> fills;
     for (Running& group : groups) {
+        for (const Leg& leg : group.legs) {
+            for (const Flow& flow : leg.flows) {
+                if (flow.to) {
+                    provisioner_.forgetContents(*flow.to, leg.transfer.bytes);
+                }
+            }
+        }
         if (group.sampling()) {
             fills.addFor(group, [&](std::size_t leg) { return sourceFills(group.legs[leg]); });
         }

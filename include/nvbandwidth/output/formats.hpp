@@ -13,4 +13,7 @@ std::string toPrometheus(const Report& report);
 std::string toJunit(const Report& report);
 std::string toHtml(const Report& report);
 
+// The JSON, less as many keys as it takes to come to about that size; it then has "shortened": true.
+std::string toJsonWithin(const Report& report, std::size_t mostBytes);
+
 }  // namespace nvbandwidth

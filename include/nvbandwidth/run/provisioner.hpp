@@ -18,8 +18,10 @@ public:
     // Why something that was needed is not there.
     [[nodiscard]] const Fault* faultOf(const BufferAccess& access) const;
 
-    // Fills only those that do not hold these contents already. Nothing else may write to them.
+    // Fills only those that do not hold these contents already.
     Outcomes<Fill> fillSources(const std::vector<Fill>& fills);
+    // For anything else that is about to write to a buffer.
+    void forgetContents(const Region& region, std::uint64_t bytes);
 
     void releaseBuffers();
     // Also closes the GPUs, so nothing can run after it.
