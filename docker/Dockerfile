@@ -27,7 +27,7 @@ COPY docker/wait-for-workers /usr/local/bin/
 
 # Ubuntu's image has a user 1000 already. The password * matches nothing, yet does not lock the account for sshd.
 # The link serves manifests written for the MPI Operator's own images.
-RUN if taken=$(id -un 1000 2>/dev/null); then userdel --remove "$taken"; fi \
+RUN if taken=$(id -un 1000 2>/dev/null); then userdel "$taken"; fi \
     && useradd --uid 1000 --create-home --password '*' mpiuser \
     && ln -s /etc/ssh/sshd_config /home/mpiuser/.sshd_config
 
