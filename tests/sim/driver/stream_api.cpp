@@ -108,3 +108,11 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent startHandle, CUevent en
         *milliseconds = static_cast<float>(static_cast<double>(elapsed) / ticksPerSecond * 1e3);
     });
 }
+
+// CUDA 13's header renames it, and a driver still has the old name for programs built with CUDA 12.
+#ifdef cuEventElapsedTime
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent startHandle, CUevent endHandle) {
+    return cuEventElapsedTime_v2(milliseconds, startHandle, endHandle);
+}
+#endif
