@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 
 import pytest
-
 from sim.model import Cluster
 
-from .harness import QUICK
+from .harness import QUICK, ROOT
 from .predictions import FIRST_48, LATER, PREDICTIONS
 
 # The model's smallest step from one GPU to the next is 1.1e-5, so a transposed matrix is outside this.
 TOLERANCE = 2e-6
 
 WRITE_CE = "multinode_device_to_device_memcpy_write_ce"
+PATTERN = ROOT / "tests/e2e/pattern.csv"
 ALL_FORMATS = "-o run.json -o run.csv -o run.prom -o run.xml -o run.html"
 
 

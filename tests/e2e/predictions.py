@@ -217,7 +217,7 @@ def missing(*_):
 
 @dataclass(frozen=True)
 class Prediction:
-    """The scope is the GPUs of rank 0's "process", one for each of the "ranks", or whichever the "job" has."""
+    """The scope is the GPUs of rank 0's "process", those of the "ranks", or whichever the "job" has."""
 
     matrices: partial
     scope: str

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 
 import pytest
-
 from sim.model import Host
 
 from .harness import QUICK
@@ -55,6 +54,12 @@ def test_uneven_links_show_in_the_right_cells(launch):
     job = Job("hgx-h100", per_node=4, faults=faults)
     names = [*FIRST_48, *(name for name in LATER if re.match("bisect|alltoall|multicast", name))]
     assert_all_predicted(job, launch.simulate(job, f"{QUICK} -j -t {' '.join(names)}").expect(0))
+
+
+def test_a_host_buffer_that_served_the_other_direction_still_verifies(launch):
+    job = Job(single=True)
+    testcases = launch.simulate(job, f"{QUICK} -j -t 0 1 0 17 16 2 0").expect(0).report["testcases"]
+    assert [len(measured(testcase)) for testcase in testcases] == [2] * 7
 
 
 @pytest.mark.parametrize("size", ["1K", "65K", "1", "2049K"])

@@ -12,7 +12,6 @@ import signal
 from pathlib import Path
 
 import pytest
-
 from sim.model import CORRUPT_OFFSET
 
 from .harness import NO_GRACE, QUICK

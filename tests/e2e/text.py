@@ -38,11 +38,13 @@ def parse_matrix(lines, totals):
     title, header, *body = lines
     columns = len(header.split())
     matrix = Matrix(title, [], [], {})
+    # A figure that would touch its neighbour widens the whole matrix.
+    width = max(CELL_WIDTH, *(len(cell) + 1 for line in body for cell in line.split()[1:]))
     for line in body:
         assert len(line) == len(header), f"not aligned with its header: {line!r}"
         label, *cells = line.split()
         assert len(cells) == columns and all(re.fullmatch(f"{FIGURE}|N/A", cell) for cell in cells), line
-        assert line.endswith("".join(cell.rjust(CELL_WIDTH) for cell in cells))
+        assert line.endswith("".join(cell.rjust(width) for cell in cells))
         matrix.row_labels.append(label)
         matrix.rows.append(cells)
     key = totals[0].split()[1]
