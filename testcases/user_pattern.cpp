@@ -79,7 +79,7 @@ public:
                                    Traffic::Aggregate, roundRows, patterns::singleAxis())},
             groups->size(), [groups](int index) { return groups->at(index); });
         plan.matrices.back().key += "_total";
-        plan.mustStartTogether = false;
+        plan.writtenByUser = true;
         return plan;
     }
 

@@ -22,9 +22,9 @@ constexpr std::uint64_t probeBytes = 64 * mebibyte;
 constexpr std::uint64_t firstNetworkProbeBytes = 256 * kibibyte;
 constexpr std::uint64_t chaseProbeBytes = 128 * kibibyte;
 constexpr double networkProbeSeconds = 0.004;
+constexpr std::int64_t mostNetworkProbeCopies = 256;
 constexpr std::int64_t takingTurnsProbeCopies = 128;  // Enough to outweigh the switches between ranks.
 
-constexpr double mostCopies = 256;  // As many as can wait behind a gate.
 constexpr double mostNetworkCopies = 4096;
 constexpr double mostLoadCopies = 1e7;
 
@@ -39,6 +39,7 @@ constexpr double loadMargin = 1.25;
 constexpr double skewShare = 0.02;  // Of the measured span: what may be left without load at either end.
 constexpr double lateStartShare = 0.10;
 constexpr double skewSeconds = 20e-6;
+constexpr double barrierSkewSeconds = 250e-6;  // Ranks leave a barrier over TCP this far apart.
 constexpr int mostVoided = 6;
 
 // From the median deviation, so that one stray sample does not call for many more.
@@ -119,8 +120,8 @@ void Sampler::recordProbe(std::span<const Span> spans) {
     constexpr double shortest = 1e-9;
     const double probeSeconds = std::max(measuredSpan(spans).seconds(), shortest);
     // A network's first message sets up the connection. After that, grow the probe until it can be trusted.
-    if (network_ &&
-        (++probes_ == 1 || (probeSeconds < networkProbeSeconds && amounts_.front().copies < mostCopies))) {
+    if (network_ && (++probes_ == 1 || (probeSeconds < networkProbeSeconds &&
+                                        amounts_.front().copies < mostNetworkProbeCopies))) {
         for (std::size_t leg = 0; leg < legs_.size() && probes_ > 1; ++leg) {
             const std::uint64_t bytes = legs_[leg].transfer.bytes;
             amounts_[leg].copies *= amounts_[leg].bytes == bytes ? 4 : 1;
@@ -142,8 +143,7 @@ void Sampler::recordProbe(std::span<const Span> spans) {
     const double wanted = targetSeconds() / copySeconds;
     const bool obeyCount = settings_.loopCount && !measuresLatency(legs_.front().transfer.operation);
     const double copies =
-        obeyCount ? *settings_.loopCount
-                  : std::clamp(std::round(wanted), 1.0, network_ ? mostNetworkCopies : mostCopies);
+        obeyCount ? *settings_.loopCount : std::clamp(std::round(wanted), 1.0, mostCopies());
     const bool mayShorten = network_ && !settings_.loopCount && !settings_.bufferSizeGiven && wanted < 1;
     for (std::size_t leg = 0; leg < legs_.size(); ++leg) {
         const std::uint64_t bytes = legs_[leg].transfer.bytes;
@@ -189,7 +189,7 @@ bool Sampler::startedTogether(std::span<const Span> spans) const {
         return true;
     }
     const Span measured = measuredSpan(spans);
-    const double latest = measured.start + std::max(lateStartShare * measured.seconds(), skewSeconds);
+    const double latest = measured.start + std::max(lateStartShare * measured.seconds(), barrierSkewSeconds);
     return std::ranges::all_of(spans, [&](const Span& span) { return span.start <= latest; });
 }
 
@@ -225,6 +225,20 @@ double Sampler::targetSeconds() const {
         return takingTurnsSeconds;
     }
     return legs_.size() > 1 ? togetherSeconds : soloSeconds;
+}
+
+// All of them should wait behind the gate, loads included, or the time would be that of launching them.
+double Sampler::mostCopies() const {
+    if (network_) {
+        return mostNetworkCopies;
+    }
+    std::map<GpuId, std::int64_t> lanes;
+    std::int64_t most = 1;
+    for (const Leg& leg : legs_) {
+        most = std::max(most, ++lanes[leg.transfer.executor]);
+    }
+    const std::int64_t roomForLoads = std::ranges::any_of(legs_, &Leg::isLoad) ? 2 : 1;
+    return static_cast<double>(std::max<std::int64_t>(1, mostQueuedBehindGate / most / roomForLoads));
 }
 
 bool Sampler::failed() const {

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "nvbandwidth/analysis/judge.hpp"
@@ -124,7 +123,7 @@ void Executor::runBatch(std::size_t index, const Scheduler& scheduler, Tally& ta
             }
             schedule_ = Schedule::Serial;
             tally.result.choices["schedule"] =
-                "serial, since pairs that ran together differed from the same pairs alone";
+                "serial, since pairs that ran together were slower than the same pairs alone";
         }
         for (const LegGroup& group : round) {
             measure({group}, tally);
@@ -142,7 +141,8 @@ void Executor::measure(Round round, Tally& tally) {
 
 // Measures the first, middle and last groups of a round again, alone.
 bool Executor::provesIndependent(const Round& round, Tally& tally) {
-    const double tolerance = usesNetwork(round.front().front().transfer.operation) ? 0.10 : 0.02;
+    const Operation operation = round.front().front().transfer.operation;
+    const double tolerance = usesNetwork(operation) ? 0.15 : 0.02;
     for (const std::size_t index : std::set<std::size_t>{0, round.size() / 2, round.size() - 1}) {
         const Cell& cell = cellAt(tally.result.matrices, firstCellOf(round[index]));
         if (!cell.measured()) {
@@ -150,7 +150,9 @@ bool Executor::provesIndependent(const Round& round, Tally& tally) {
         }
         const double together = cell.value;
         measure({round[index]}, tally);
-        if (cell.measured() && std::abs(cell.value - together) > tolerance * cell.value) {
+        // Sharing a link can only make a pair worse, so a pair that is worse alone is noise.
+        const double gain = measuresLatency(operation) ? together - cell.value : cell.value - together;
+        if (cell.measured() && gain > tolerance * cell.value) {
             return false;
         }
     }

@@ -77,8 +77,20 @@ LegGroup settleFailures(LegGroup legs, const std::map<std::size_t, std::string>&
     return legs;
 }
 
+// Through a switch, all of a GPU's peers are behind one port, which any one kernel fills.
+int kernelsOnSeparateLinks(const Leg& leg, const LegGroup& group, const Plan& plan) {
+    const bool onePort = leg.link != LinkKind::NvLink && leg.link != LinkKind::Unknown && !plan.writtenByUser;
+    if (leg.transfer.operation != Operation::Sm || onePort) {
+        return 1;
+    }
+    return static_cast<int>(std::ranges::count_if(group, [&](const Leg& other) {
+        return other.transfer.operation == Operation::Sm && other.transfer.executor == leg.transfer.executor;
+    }));
+}
+
+// A user's round may hold more transfers than a GPU runs at once, and some then queue.
 bool hasContendedCells(const LegGroup& legs, const Plan& plan) {
-    return plan.mustStartTogether && legs.size() > 1 && plan.matrices.front().traffic == Traffic::Contended;
+    return !plan.writtenByUser && legs.size() > 1 && plan.matrices.front().traffic == Traffic::Contended;
 }
 
 }  // namespace
@@ -180,7 +192,8 @@ void RoundRunner::poison(RunningList& groups, const Tally& tally) {
     fills.noteFaults(crew_, crew_.perform("poisoning destination buffers", fills.tasks));
 }
 
-std::vector<Work> RoundRunner::worksOf(const Leg& leg, const Amount& amount, Tally& tally) {
+std::vector<Work> RoundRunner::worksOf(const LegGroup& group, const Leg& leg, const Amount& amount,
+                                       Tally& tally) {
     const Transfer& transfer = leg.transfer;
     const Flow& flow = leg.flows.front();
     Work work{.gpu = transfer.executor,
@@ -193,7 +206,11 @@ std::vector<Work> RoundRunner::worksOf(const Leg& leg, const Amount& amount, Tal
     work.gated = gateWorks_ && crew_.topology().processOf(work.gpu).ungatedBecause.empty() &&
                  !usesNccl(work.operation);
     work.content = contentOf(flow.from ? *flow.from : *flow.to);
-    if (work.operation == Operation::Sm) {
+    // A kernel whose grid covers its buffer keeps the others off the GPU, and with them their links idle.
+    work.kernelsAtOnce = kernelsOnSeparateLinks(leg, group, tally.plan);
+    if (work.kernelsAtOnce > 1) {
+        work.copyKernel = Kernel::CopyResident;
+    } else if (work.operation == Operation::Sm) {
         work.copyKernel = kernels_.choose(leg, work, tally.result.choices);
     }
     if (!usesNetwork(work.operation) || work.operation == Operation::NcclAllReduce) {
@@ -211,7 +228,7 @@ void RoundRunner::sample(RunningList& groups, Tally& tally) {
     for (Running& group : groups) {
         if (group.sampling()) {
             works.addFor(group, [&](std::size_t leg) {
-                return worksOf(group.legs[leg], group.sampler.amounts()[leg], tally);
+                return worksOf(group.legs, group.legs[leg], group.sampler.amounts()[leg], tally);
             });
         }
     }

@@ -96,6 +96,9 @@ template <class Params>
 void Lane::launchPasses(Kernel kernel, std::uint64_t bytes, std::int64_t passes, const Params& params) {
     Launch launch = shapeFor(device_, kernel, bytes);
     launch.overNvLink = work_.overNvLink;
+    if (kernel == Kernel::CopyResident) {
+        launch.blocks = std::min(launch.blocks, residentBlocksFor(device_, work_.kernelsAtOnce));
+    }
     launch.repeats = repeatsInOneLaunch(device_, kernel, bytes) ? static_cast<unsigned>(passes) : 1;
     for (std::int64_t done = 0; done < passes; done += launch.repeats) {
         device_.launch(launch, stream_, params);
@@ -156,15 +159,15 @@ double Lane::hopSeconds() {
     return static_cast<double>(state.nanoseconds) * 1e-9 / static_cast<double>(turns * chase.hops);
 }
 
-Span Lane::span(CUevent mark) {
-    const auto secondsBetween = [&](CUevent from, CUevent to) {
-        float milliseconds = 0;
-        device_.driver().cuEventElapsedTime(&milliseconds, from, to);
-        return static_cast<double>(milliseconds) * 1e-3;
-    };
+double Lane::secondsBetween(CUevent from, CUevent to) const {
+    float milliseconds = 0;
+    device_.driver().cuEventElapsedTime(&milliseconds, from, to);
+    return static_cast<double>(milliseconds) * 1e-3;
+}
+
+Span Lane::spanEndingAt(double end) {
     // The length is asked for by itself: a float would blur a short sample whose mark comes late.
-    Span span{.end = -secondsBetween(end_, mark)};
-    span.start = span.end - secondsBetween(start_, end_);
+    Span span{end - secondsBetween(start_, end_), end};
     if (isChase(work_.operation)) {
         span.hopSeconds = hopSeconds();
     } else if (work_.operation == Operation::ReadOnly) {

@@ -23,8 +23,9 @@ public:
     bool advance();
     [[nodiscard]] bool finished() const { return finished_; }
 
-    // Once finished, and once `mark` has been reached. Throws when the kernel found wrong data.
-    Span span(CUevent mark);
+    // Once finished, and once the event has been reached. They throw when the kernel found wrong data.
+    Span spanBefore(CUevent mark) { return spanEndingAt(-secondsBetween(end_, mark)); }
+    Span spanAfter(CUevent origin) { return spanEndingAt(secondsBetween(origin, end_)); }
 
 private:
     void queueBatch();
@@ -33,6 +34,8 @@ private:
     void launchPasses(Kernel kernel, std::uint64_t bytes, std::int64_t passes, const Params& params);
     [[nodiscard]] kernels::ChainParams chaseParams() const;
     [[nodiscard]] double hopSeconds();
+    [[nodiscard]] double secondsBetween(CUevent from, CUevent to) const;
+    Span spanEndingAt(double end);
 
     Nccl* nccl_;
     Device& device_;

@@ -37,6 +37,12 @@ Launch shapeFor(const Device& device, Kernel kernel, std::uint64_t bytes) {
     }
 }
 
+unsigned residentBlocksFor(const Device& device, int kernels) {
+    constexpr unsigned blocksPerSm = 2;
+    constexpr int hardwareQueues = 8;  // More streams than this share queues, and wait for each other anyway.
+    return std::max(1U, blocksPerSm * device.smCount() / std::min(kernels, hardwareQueues));
+}
+
 // Passes in one launch follow each other only when one pass is far more than the GPU runs at once, and only
 // then can no cache serve one pass from the last. A resident grid is small enough to run them side by side.
 bool repeatsInOneLaunch(const Device& device, Kernel kernel, std::uint64_t bytes) {

@@ -8,8 +8,6 @@
 namespace nvbandwidth {
 namespace {
 
-// A launch blocks when the GPU's queue is full, and behind a closed gate it would block until the timeout.
-constexpr std::int64_t mostQueuedBehindGate = 256;
 constexpr std::size_t mostGatedLanes = 128;
 
 // The lanes of one GPU. A lane that fails drops out, and the others go on.
@@ -19,12 +17,23 @@ public:
 
     void add(const Work& work, Outcome<Timing>& outcome) { entries_.push_back({work, outcome}); }
 
-    void queue() {
+    // On every GPU before any gate closes, since creating a stream may wait for a peer.
+    void prepare() {
         attempt(fault_, [&] {
             device_ = &bench_.gpus.device(gpu_);
             device_->enter();
             createLanes();
-            if (entries_.front().work.gated && entries_.size() <= mostGatedLanes) {
+        });
+    }
+
+    [[nodiscard]] bool gated() const {
+        return entries_.front().work.gated && entries_.size() <= mostGatedLanes;
+    }
+
+    void queue() {
+        attempt(fault_, [&] {
+            if (gated()) {
+                device_->enter();
                 gate_.emplace(*device_);
                 device_->driver().cuEventRecord(opened_, device_->stream());
                 beginLanes();
@@ -79,6 +88,7 @@ public:
         attempt(fault_, [&] {
             device_->enter();
             device_->driver().cuEventRecord(mark_, device_->stream());
+            marked_ = true;
         });
     }
 
@@ -86,8 +96,10 @@ public:
         attempt(fault_, [&] {
             device_->enter();
             device_->driver().cuStreamSynchronize(device_->stream());
-            forEachLane(
-                [&](Lane& lane, Timing& timing) { timing = {lane.span(mark_), gate_ && gate_->timedOut()}; });
+            forEachLane([&](Lane& lane, Timing& timing) {
+                timing = {marked_ ? lane.spanBefore(mark_) : lane.spanAfter(opened_),
+                          gate_ && gate_->timedOut()};
+            });
         });
         for (Entry& entry : entries_) {
             entry.outcome.fault = entry.outcome.fault ? entry.outcome.fault : fault_;
@@ -133,6 +145,7 @@ private:
     Device* device_ = nullptr;
     CUevent opened_ = nullptr;
     CUevent mark_ = nullptr;
+    bool marked_ = false;
     std::vector<Entry> entries_;
     std::optional<Gate> gate_;
     std::optional<Fault> fault_;  // One that costs all the lanes.
@@ -152,6 +165,7 @@ Outcomes<Work> sampleOnStreams(const Bench& bench, const std::vector<Work>& work
             (sample.*stage)();
         }
     };
+    everyGpu(&GpuSample::prepare);
     everyGpu(&GpuSample::queue);
     bench.cluster.barrier();
     everyGpu(&GpuSample::openGate);
@@ -164,7 +178,12 @@ Outcomes<Work> sampleOnStreams(const Bench& bench, const std::vector<Work>& work
     }
     everyGpu(&GpuSample::drain);
     bench.cluster.barrier();
-    everyGpu(&GpuSample::setMark);
+    // The gates of one process open closer together than its GPUs could set marks, so they are the common
+    // instant.
+    if (!bench.cluster.aloneInStep() ||
+        !std::ranges::all_of(gpus, [](const auto& gpu) { return gpu.second.gated(); })) {
+        everyGpu(&GpuSample::setMark);
+    }
     everyGpu(&GpuSample::collect);
     return outcomes;
 }

@@ -35,6 +35,7 @@ public:
 
     // Waits for all the ranks of this step. Each must call it equally often, whatever has failed.
     void barrier();
+    [[nodiscard]] bool aloneInStep() const { return signalTo_.empty(); }
     // Something moved, so the step is slow and not stuck.
     void progress();
     // To be called over and over while waiting for a peer. It ends the job when the wait is too long.

@@ -105,8 +105,8 @@ struct Plan {
     std::size_t batchCount = 0;
     std::function<std::vector<Group>(std::size_t)> batch;
     std::vector<Team> teams;
-    bool sweepable = true;          // Its transfers have the size of -b.
-    bool mustStartTogether = true;  // Checked for Contended cells. A user's pattern may queue instead.
+    bool sweepable = true;       // Its transfers have the size of -b.
+    bool writtenByUser = false;  // Its groups may mix any links and engines.
 };
 
 struct Waiver {

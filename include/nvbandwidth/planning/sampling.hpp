@@ -9,6 +9,10 @@
 
 namespace nvbandwidth {
 
+// For each GPU. A launch blocks when its queue is full, and behind a closed gate that would be until the
+// timeout.
+inline constexpr std::int64_t mostQueuedBehindGate = 256;
+
 // How much one leg moves in one sample.
 struct Amount {
     std::uint64_t bytes = 0;
@@ -26,7 +30,8 @@ struct Amount {
     }
 };
 
-// When a leg ran, in seconds before the mark that all ranks set once all have finished: both are negative.
+// When a leg ran, in seconds from an instant that all its GPUs share. Across ranks that is a mark which each
+// sets once all have finished, so both are negative.
 struct Span {
     double start = 0;
     double end = 0;
@@ -72,6 +77,7 @@ private:
     [[nodiscard]] Span measuredSpan(std::span<const Span> spans) const;
     [[nodiscard]] double valueOf(const Series& series, std::span<const Span> spans) const;
     [[nodiscard]] double targetSeconds() const;
+    [[nodiscard]] double mostCopies() const;
 
     const Settings& settings_;
     const LegGroup& legs_;

@@ -40,7 +40,8 @@ private:
     void sample(RunningList& groups, Tally& tally);
     void verify(RunningList& groups, Tally& tally);
     [[nodiscard]] bool mustVerify(const Leg& leg, const Tally& tally) const;
-    [[nodiscard]] std::vector<Work> worksOf(const Leg& leg, const Amount& amount, Tally& tally);
+    [[nodiscard]] std::vector<Work> worksOf(const LegGroup& group, const Leg& leg, const Amount& amount,
+                                            Tally& tally);
     void noteGateTimeout();
 
     Crew& crew_;

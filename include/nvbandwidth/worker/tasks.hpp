@@ -122,13 +122,14 @@ struct Work {
     Amount amount;
     Route route = Route::None;
     Kernel copyKernel = Kernel::CopyPlain;
+    int kernelsAtOnce = 1;  // How many resident kernels share the GPU.
     bool overNvLink = false;
     bool gated = true;
     kernels::Content content;  // What ReadOnly expects and WriteOnly writes.
     int peerRank = 0;          // With MPI and NCCL.
     bool receiving = false;
-    NVBANDWIDTH_SENDS(gpu, operation, flows, amount, route, copyKernel, overNvLink, gated, content, peerRank,
-                      receiving)
+    NVBANDWIDTH_SENDS(gpu, operation, flows, amount, route, copyKernel, kernelsAtOnce, overNvLink, gated,
+                      content, peerRank, receiving)
 };
 
 struct ReadHealth {

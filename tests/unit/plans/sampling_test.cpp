@@ -87,6 +87,17 @@ TEST(Sampling, TakesMoreSamplesWhileUnsteadyUpToABound) {
     EXPECT_EQ(bench.cell().samples.size(), 9U);
 }
 
+TEST(Sampling, QueuesNoMoreSmallCopiesThanCanWaitBehindTheGate) {
+    for (const char* name : {"one_to_all_write_ce", "all_to_host_bidirectional_memcpy_ce"}) {
+        const bool toPeers = name[0] == 'o';
+        Bench bench(name, rack(8, 8, true), {.bufferBytes = 64 * kibibyte});
+        bench.runToEnd(std::vector<double>(toPeers ? 7 : 16, 50));
+        for (const Amount& amount : bench.sampler.amounts()) {
+            EXPECT_LE(amount.copies * (toPeers ? 7 : 2), mostQueuedBehindGate) << name;
+        }
+    }
+}
+
 TEST(Sampling, ObeysGivenCounts) {
     Bench bench(oneWay, rack(2, 2), {.samples = 2, .loopCount = 2000});
     bench.runToEnd({800});
