@@ -4,10 +4,20 @@ import re
 from collections import Counter
 
 import pytest
-from sim.model import Host
+from sim.model import Flow, Host
 
 from .harness import QUICK
-from .jobs import Job, assert_all_predicted, assert_predicted, label, measured, predict, run_everything
+from .jobs import (
+    WRITE_CE,
+    Job,
+    assert_all_predicted,
+    assert_predicted,
+    close,
+    label,
+    measured,
+    predict,
+    run_everything,
+)
 from .predictions import FIRST_48, LATER, LOADED, MPI, NCCL, PREDICTIONS
 
 SANITIZED = pytest.mark.sanitize
@@ -38,6 +48,14 @@ def test_every_cell_is_the_modelled_one(launch, job):
     assert_all_predicted(job, run)
     assert run.report["verdict"]["passed"]
     assert not [finding for finding in run.findings() if finding["severity"] != "note"]
+
+
+def test_the_comparison_tells_apart_direction_engine_and_executor(launch):
+    job = Job(nodes=2, per_node=1)
+    seen = run_everything(launch, job).cells(WRITE_CE)[0][1]["value"]
+    right, *wrong = Flow(0, 1, 0), Flow(1, 0, 1), Flow(1, 0, 0), Flow(0, 1, 1), Flow(0, 1, 0, "sm")
+    assert seen == close(job.cluster.rate(right))
+    assert all(seen != close(job.cluster.rate(flow)) for flow in wrong)
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,8 @@ def test_tcp_over_a_shaped_link_reads_its_rate_with_the_default_size(launch):
     """Headers take about 4% of the link. A buffer of the default 512 MiB would take 100 s to send once."""
     megabits = 40
     unshare, ip, tc = map(need, ("unshare", "ip", "tc"))
-    trial = f"{ip} link add name a type veth peer name b && {tc} qdisc add dev a root tbf rate 1mbit burst 9k limit 9k"
+    trial = f"{ip} link add name a type veth peer name b"
+    trial += f" && {tc} qdisc add dev a root tbf rate 1mbit burst 9k limit 9k"
     if (refusal := launch.run([unshare, *NAMESPACES, "sh", "-c", trial])).status:
         pytest.skip(f"cannot make a network namespace with a shaped link: {refusal.stderr.strip()}")
     script = Path(__file__).with_name("shaped-link.sh")
@@ -62,4 +63,4 @@ def test_tcp_over_a_shaped_link_reads_its_rate_with_the_default_size(launch):
     run = launch.run(command, MPI_AS_ROOT | without_leak_check()).expect(0)
     cells = measured(run.testcase(HOST_TO_HOST))
     assert [cell["value"] for cell in cells] == pytest.approx([megabits / 8000] * 2, rel=0.1)
-    assert all(cell["link"] == "network" for cell in cells)
+    assert [process["host"] for process in run.report["processes"]] == ["near", "far"]
