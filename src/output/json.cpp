@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -219,7 +220,9 @@ private:
     void addDerived(const Report& report) {
         field("GPU Device list", deviceList(report.topology));
         sparse("shortened", !only_.empty());
-        sparse("error", joined(allFailures(report), "\n"));
+        std::vector<std::string> failures = allFailures(report);
+        failures.resize(only_.empty() ? failures.size() : std::min<std::size_t>(failures.size(), 1));
+        sparse("error", joined(failures, "\n"));
         sparse("warning", joined(allWarnings(report), "\n"));
     }
 

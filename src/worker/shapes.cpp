@@ -19,7 +19,8 @@ Launch shapeFor(const Device& device, Kernel kernel, std::uint64_t bytes) {
     };
     switch (kernel) {
         case Kernel::CopyPlain:
-            return covering(512, kernels::vectorBytes);
+            // On an H200, larger blocks lose up to 5%, depending on where the buffers lie.
+            return covering(128, kernels::vectorBytes);
         case Kernel::CopyTwoWay:
             // More reads in flight only crowd out the writes, which share their direction of a PCIe link.
             return resident(128, kernels::wideVectors);

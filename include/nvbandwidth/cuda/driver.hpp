@@ -56,6 +56,9 @@ struct DriverFunction<CUresult (*)(Parameters...)> {
         return pointer != nullptr ? pointer(arguments...) : CUDA_ERROR_NOT_SUPPORTED;
     }
     void check(CUresult status) const {
+        if (pointer == nullptr) {
+            throw std::runtime_error(std::string("the driver is too old to have ") + name);
+        }
         if (status != CUDA_SUCCESS) {
             throw DriverError(name, status, errorName);
         }
