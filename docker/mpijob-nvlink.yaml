@@ -32,7 +32,9 @@ spec:
               image: registry.example.com/nvbandwidth:1.0.0
               command: [wait-for-workers, /etc/mpi/hostfile, mpirun, --hostfile, /etc/mpi/hostfile,
                         --bind-to, none, --map-by, slot, nvbandwidth]
-              args: [-p, multinode, --check]
+              # NVLink only. The _mpi testcases would measure the pod network.
+              args: [--check, -p, multinode_device_to_device_memcpy, multinode_device_to_device_bidirectional_memcpy,
+                     multinode_device_to_device_broadcast, multinode_bisect_write]
               securityContext: &unprivileged
                 runAsUser: 1000
                 runAsNonRoot: true

@@ -22,7 +22,7 @@ spec:
               image: registry.example.com/nvbandwidth:1.0.0
               command: [wait-for-workers, /etc/mpi/hostfile, mpirun, --hostfile, /etc/mpi/hostfile,
                         --bind-to, none, --map-by, slot, nvbandwidth]
-              args: [-p, multinode, --check]
+              args: [-p, multinode]
               securityContext: &unprivileged
                 runAsUser: 1000
                 runAsNonRoot: true

@@ -10,4 +10,4 @@
 # Each rank must see all the GPUs of its node, and picks its own. --gpus-per-task would put the others behind a
 # device cgroup, where no copy can reach them. The program also moves itself to the CPUs near its GPU.
 srun --mpi=pmix --gpu-bind=none --cpu-bind=none \
-    nvbandwidth -p multinode --check -o "nvbandwidth-$SLURM_JOB_ID.json" -o "nvbandwidth-$SLURM_JOB_ID.html" "$@"
+    nvbandwidth -p multinode -o "nvbandwidth-$SLURM_JOB_ID.json" -o "nvbandwidth-$SLURM_JOB_ID.html" "$@"

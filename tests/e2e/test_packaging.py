@@ -146,8 +146,7 @@ def test_completion_of_values(complete, typed, expected):
 )
 def test_the_arguments_of_each_example_work(launch, example):
     text = (ROOT / "docker" / example).read_text().replace('"$@"', "")
-    (arguments,) = re.findall(r"(?:args: \[|^ +(?:run: )?nvbandwidth )(-[^]\n]*)", text, re.MULTILINE)
+    (found,) = re.findall(r"args: \[([^]]*)|^ +(?:run: )?nvbandwidth (-.*)", text, re.MULTILINE)
+    arguments = "".join(found).replace(",", "")
     cluster = "--nodes 2 --gpusPerNode 1" if "multinode" in arguments else "--single --gpusPerNode 1"
-    # MPI's figures are this machine's own, and a busy one may fail the check with status 3.
-    run = launch.simulate(cluster, f"{arguments.replace(',', '')} {QUICK}").expect(0, 3)
-    assert "SUM " in run.stdout
+    assert "SUM " in launch.simulate(cluster, f"{arguments} {QUICK}").expect(0).stdout
