@@ -108,9 +108,12 @@ def pods(sshd, launch, tmp_path):
     return run
 
 
-def test_two_workers_without_nvlink_measure_the_network(pods, tmp_path):
+def test_two_workers_without_nvlink_measure_the_network(launch, pods, tmp_path):
+    # Open MPI 5 would take the "none" after a single dash for the program.
+    is_version_4 = ") 4." in launch.run("mpirun --version").stdout
+    mpirun = MPIRUN if is_version_4 else MPIRUN.replace("-bind-to none -map", "--bind-to none --map")
     result = shlex.quote(str(tmp_path / "result.json"))
-    run = pods(f"{MPIRUN} nvbandwidth -p multinode {QUICK} -o {result}").expect(0)
+    run = pods(f"{mpirun} nvbandwidth -p multinode {QUICK} -o {result}").expect(0)
 
     for rank, worker in enumerate(WORKERS):
         assert f"Process {rank} ({worker}): device 0:" in run.stdout
