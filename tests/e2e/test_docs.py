@@ -11,14 +11,24 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def ask(flag, env=None):
-    return subprocess.run([PROGRAM, flag], env=env, capture_output=True, text=True, timeout=60, check=True).stdout
+    return subprocess.run(
+        [PROGRAM, flag], env=env, capture_output=True, text=True, timeout=60, check=True
+    ).stdout
 
 
 def test_the_table_of_testcases_is_what_list_prints():
     listed = ask("--list", {"OMPI_COMM_WORLD_RANK": "0", "OMPI_COMM_WORLD_SIZE": "2"})
-    bare = [(index, name, "yes", text) for index, name, text in re.findall(r"^(\d+), (\w+):\n\t(.*)$", listed, re.M)]
-    others = [(index, name, "no", text) for index, name, text in re.findall(r"^\[(\d+)\] (\w+)\n\t(.*)$", listed, re.M)]
-    table = re.findall(r"^\| (\d+) \| `(\w+)` \| \w+ \| (\w+) \| (.*) \|$", (ROOT / "docs/testcases.md").read_text(), re.M)
+    bare = [
+        (index, name, "yes", text)
+        for index, name, text in re.findall(r"^(\d+), (\w+):\n\t(.*)$", listed, re.M)
+    ]
+    others = [
+        (index, name, "no", text)
+        for index, name, text in re.findall(r"^\[(\d+)\] (\w+)\n\t(.*)$", listed, re.M)
+    ]
+    table = re.findall(
+        r"^\| (\d+) \| `(\w+)` \| \w+ \| (\w+) \| (.*) \|$", (ROOT / "docs/testcases.md").read_text(), re.M
+    )
     assert len(table) >= 48
     assert table == sorted(bare + others, key=lambda row: int(row[0]))
 
@@ -30,7 +40,9 @@ def test_links_lead_somewhere(page):
         assert path.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)$", path.read_text(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]
 
 
 def test_commands_use_only_flags_that_exist():
@@ -38,7 +50,9 @@ def test_commands_use_only_flags_that_exist():
     used = {
         flag
         for page in PAGES
-        for arguments in re.findall(r"^(?:mpirun .*? |srun .*? )?(?:build/)?nvbandwidth( .*)$", page.read_text(), re.M)
+        for arguments in re.findall(
+            r"^(?:mpirun .*? |srun .*? )?(?:build/)?nvbandwidth( .*)$", page.read_text(), re.M
+        )
         for flag in re.findall(r" (--[\w-]+)", arguments.split("#")[0])
     }
     assert "--check" in used
