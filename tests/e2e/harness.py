@@ -145,6 +145,12 @@ def without_leak_check():
     return {"ASAN_OPTIONS": ":".join(filter(None, (os.environ.get("ASAN_OPTIONS"), "detect_leaks=0")))}
 
 
+def without_driver(folder):
+    """The loader gives up at an empty file, even where there is a real driver."""
+    (folder / "libcuda.so.1").touch()
+    return {"LD_LIBRARY_PATH": ":".join(filter(None, (str(folder), os.environ.get("LD_LIBRARY_PATH"))))}
+
+
 class Launcher:
     """Runs each command in a new folder under `parent`, so that `-o run.json` needs no path."""
 

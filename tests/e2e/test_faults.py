@@ -183,6 +183,9 @@ def test_a_signal_keeps_the_finished_results(launch, job, number):
         started.process.send_signal(number)
         run = started.finish()
     assert_cut_short(job, run)
+    assert "SIG" in run.report["error"]
+    if not job.single and not run.stdout and "Open MPI v4" not in run.report["mpiVersion"]:
+        return  # Open MPI 5 passes on no output at all once it has been signalled.
     printed = json.loads(run.stdout)["nvbandwidth"]
     assert "SIG" in printed["error"]
     # An mpirun that is ending the job passes on only a few kilobytes more.

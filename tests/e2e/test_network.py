@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from .harness import MPI_AS_ROOT, NO_GRACE, PROGRAM, QUICK, need, without_leak_check
+from .harness import MPI_AS_ROOT, NO_GRACE, PROGRAM, QUICK, need, without_driver, without_leak_check
 from .jobs import Job, assert_all_predicted, measured
 from .predictions import MPI
 
@@ -41,8 +41,7 @@ def test_data_that_mpi_carried_is_verified(launch):
 
 
 def test_host_to_host_needs_no_driver(launch, tmp_path):
-    (tmp_path / "libcuda.so.1").touch()
-    env = MPI_AS_ROOT | without_leak_check() | {"LD_LIBRARY_PATH": str(tmp_path)}
+    env = MPI_AS_ROOT | without_leak_check() | without_driver(tmp_path)
     mpirun = ["mpirun", "-n", 2, "--oversubscribe", "--bind-to", "none", "--mca", "btl", "self,vader"]
     run = launch.run([*mpirun, PROGRAM, *QUICK.split(), "-j", "-t", HOST_TO_HOST], env).expect(0)
     assert len(measured(run.testcase(HOST_TO_HOST))) == 2

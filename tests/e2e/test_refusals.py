@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from .harness import NO_GRACE, QUICK
+from .harness import NO_GRACE, QUICK, without_driver
 from .jobs import Job, assert_all_predicted, label, measured
 from .text import assert_no_reserved_start
 
@@ -118,8 +118,7 @@ def assert_one_message(run, words):
 
 
 def test_no_driver(launch, tmp_path):
-    (tmp_path / "libcuda.so.1").touch()  # The loader stops at this, even where there is a real one.
-    assert_one_message(launch.native("-j", {"LD_LIBRARY_PATH": str(tmp_path)}), "no NVIDIA driver")
+    assert_one_message(launch.native("-j", without_driver(tmp_path)), "no NVIDIA driver")
 
 
 @pytest.mark.parametrize("job", [SINGLE, Job()], ids=label)
