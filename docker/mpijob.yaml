@@ -19,7 +19,7 @@ spec:
         spec:
           containers:
             - name: launcher
-              image: registry.example.com/nvbandwidth:1.0.0
+              image: your-registry/nvbandwidth:1.0.0
               command: [wait-for-workers, /etc/mpi/hostfile, mpirun, --hostfile, /etc/mpi/hostfile,
                         --bind-to, none, --map-by, slot, nvbandwidth]
               args: [-p, multinode]
@@ -37,7 +37,7 @@ spec:
         spec:
           containers:
             - name: worker  # With no command, the operator starts sshd.
-              image: registry.example.com/nvbandwidth:1.0.0
+              image: your-registry/nvbandwidth:1.0.0
               securityContext: *unprivileged
               resources:
                 limits: {nvidia.com/gpu: 8}

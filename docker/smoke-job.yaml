@@ -10,7 +10,7 @@ spec:
       restartPolicy: Never
       containers:
         - name: nvbandwidth
-          image: registry.example.com/nvbandwidth:1.0.0
+          image: your-registry/nvbandwidth:1.0.0
           command: [nvbandwidth]
           args: [-t, host_to_device_memcpy_ce, device_to_host_memcpy_ce, device_local_copy, --check]
           resources:
