@@ -115,6 +115,7 @@ void Publisher::advanced(double fractionOfJob) {
 void Publisher::finished(std::size_t index, TestcaseResult result) {
     const std::lock_guard lock(mutex_);
     const Slot& slot = slots_[index];
+    soakingAt_.reset();
     printText(textResult(result, style_));
     printFailure(result);
     if (slot.before.status == Status::Error) {
@@ -122,6 +123,16 @@ void Publisher::finished(std::size_t index, TestcaseResult result) {
         result.reason = slot.before.reason + (result.reason.empty() ? "" : "; ") + result.reason;
     }
     report_.testcases[slot.place] = std::move(result);
+    writeFiles(true);
+}
+
+void Publisher::soaking(std::size_t index, TestcaseResult soFar) {
+    const std::lock_guard lock(mutex_);
+    soakingAt_ = slots_[index].place;
+    TestcaseResult& unfinished = report_.testcases[*soakingAt_];
+    unfinished.matrices = std::move(soFar.matrices);
+    unfinished.rounds = soFar.rounds;
+    unfinished.seconds = soFar.seconds;
     writeFiles(true);
 }
 
@@ -184,6 +195,9 @@ void Publisher::abandon(const std::string& why, bool launcherIsLeaving) {
     using namespace std::chrono_literals;
     // The main thread may be stuck with the lock, on a pipe that nobody reads.
     if (mutex_.try_lock_for(3s)) {
+        if (soakingAt_ && !concluded_) {
+            printText(textResult(report_.testcases[*soakingAt_], style_));
+        }
         console_.error(why);
         if (!concluded_) {
             report_.errors.push_back(why);

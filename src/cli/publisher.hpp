@@ -27,6 +27,7 @@ public:
     void started(std::size_t index) override;
     void advanced(double fractionOfJob) override;
     void finished(std::size_t index, TestcaseResult result) override;
+    void soaking(std::size_t index, TestcaseResult soFar) override;
     void found(Finding finding) override;
     void examined(const Topology& topology, std::vector<DoctorCheck> checks,
                   std::vector<Finding> findings) override;
@@ -62,6 +63,7 @@ private:
         TestcaseResult before;
     };
     std::vector<Slot> slots_;
+    std::optional<std::size_t> soakingAt_;  // The place of a soak that has figures and is not yet printed.
     bool judges_ = true;
     bool replayed_ = false;
     std::optional<ExitStatus> concluded_;

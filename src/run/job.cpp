@@ -144,7 +144,7 @@ void Job::measure(const std::vector<Selected>& selection) {
             continue;
         }
         listener_.started(index);
-        TestcaseResult result = soak(*prepared.testcase, settings_.soakSeconds.value_or(0) / toRun,
+        TestcaseResult result = soak(index, *prepared.testcase, settings_.soakSeconds.value_or(0) / toRun,
                                      [&](double fraction) { listener_.advanced((done + fraction) / toRun); });
         crew_.refreshHealth(++done == toRun);
         result.name = prepared.result.name;
@@ -160,7 +160,8 @@ void Job::measure(const std::vector<Selected>& selection) {
     }
 }
 
-TestcaseResult Job::soak(const Testcase& testcase, double seconds, const Executor::OnProgress& onProgress) {
+TestcaseResult Job::soak(std::size_t index, const Testcase& testcase, double seconds,
+                         const Executor::OnProgress& onProgress) {
     if (!settings_.soakSeconds && !settings_.repeats) {
         return settings_.sizes.empty() ? runOnce(testcase, settings_.bufferBytes, onProgress)
                                        : sweep(testcase, onProgress);
@@ -169,6 +170,7 @@ TestcaseResult Job::soak(const Testcase& testcase, double seconds, const Executo
     Soak passes;
     // With both limits, the first to be reached ends it.
     double fraction = 0;
+    double nextSave = 0;
     for (int pass = 1; fraction < 1; ++pass) {
         const TestcaseResult result = runOnce(testcase, settings_.bufferBytes, [](double) {});
         passes.add(result, secondsSince(start));
@@ -179,6 +181,11 @@ TestcaseResult Job::soak(const Testcase& testcase, double seconds, const Executo
             break;
         }
         crew_.refreshHealth(false);
+        // Often at first, and then at most a minute apart.
+        if (const double now = secondsSince(start); now >= nextSave) {
+            nextSave = now + std::clamp(now / 10, 1.0, 60.0);
+            listener_.soaking(index, passes.result());
+        }
     }
     return passes.result();
 }

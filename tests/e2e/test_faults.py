@@ -192,6 +192,18 @@ def test_a_signal_keeps_the_finished_results(launch, job, number):
     assert not job.single or printed["testcases"] == run.report["testcases"]
 
 
+def test_a_soak_that_is_stopped_keeps_its_figures(launch):
+    soak = f"{QUICK} -t 5 --duration 1000 -o run.json"
+    with launch.start_simulated(Job("hgx-h100", single=True), soak) as started:
+        started.wait_until((started.folder / "run.json").exists)
+        started.process.send_signal(signal.SIGINT)
+        run = started.finish().expect(1)
+    (testcase,) = run.report["testcases"]
+    assert testcase["status"] == "Error"
+    assert testcase["matrices"][0]["cells"][0][1]["soak"]["passes"] >= 1
+    assert f"SUM {testcase['name']} {testcase['sum']:.2f}" in run.stdout
+
+
 def test_the_json_file_is_rewritten_after_each_testcase(launch):
     with launch.start_simulated(midway(launch, "hang", 1), f"{SEVERAL} -o run.json", NO_GRACE) as started:
         saved = started.folder / "run.json"

@@ -17,6 +17,8 @@ public:
     virtual void advanced(double fractionOfJob) = 0;
     // `index` is the testcase's place in planned().
     virtual void finished(std::size_t index, TestcaseResult result) = 0;
+    // What a soak has found so far, which should not be lost if the job is stopped.
+    virtual void soaking(std::size_t index, TestcaseResult soFar) = 0;
     virtual void found(Finding finding) = 0;
     virtual void examined(const Topology& topology, std::vector<DoctorCheck> checks,
                           std::vector<Finding> findings) = 0;
@@ -37,7 +39,8 @@ private:
     std::vector<Prepared> prepareAll(const std::vector<Selected>& selection, std::vector<Finding>& findings);
     void findRoutes(RouteTable device, RouteTable host);
     // Also runs a testcase that is not soaked, once.
-    TestcaseResult soak(const Testcase& testcase, double seconds, const Executor::OnProgress& onProgress);
+    TestcaseResult soak(std::size_t index, const Testcase& testcase, double seconds,
+                        const Executor::OnProgress& onProgress);
     TestcaseResult runOnce(const Testcase& testcase, std::uint64_t bufferBytes,
                            const Executor::OnProgress& onProgress);
     TestcaseResult sweep(const Testcase& testcase, const Executor::OnProgress& onProgress);
