@@ -15,7 +15,9 @@ namespace {
 constexpr double soloSeconds = 0.004;
 constexpr double togetherSeconds = 0.008;
 constexpr double takingTurnsSeconds = 0.040;
-constexpr double networkSeconds = 0.050;
+constexpr double fastNetworkSeconds = 0.015;
+constexpr double slowNetworkSeconds = 0.050;  // Its buffers and bursts hold a larger share of a short sample.
+constexpr double networkSampleBytes = 64.0 * mebibyte;
 constexpr double pingPongSeconds = 0.010;
 
 constexpr std::uint64_t probeBytes = 64 * mebibyte;
@@ -33,7 +35,7 @@ constexpr std::size_t mostSamples = 9;
 constexpr double steadyError = 0.004;  // Relative standard error of a cell.
 constexpr double steadyNetworkError = 0.03;
 constexpr double patienceSeconds = 0.060;  // Sampling for longer than this buys no further sample.
-constexpr double networkPatienceSeconds = 0.400;
+constexpr double networkPatienceSeconds = 0.200;
 
 constexpr double loadMargin = 1.25;
 constexpr double skewShare = 0.02;  // Of the measured span: what may be left without load at either end.
@@ -119,9 +121,11 @@ void Sampler::record(std::span<const Span> spans, bool checkOverlap) {
 void Sampler::recordProbe(std::span<const Span> spans) {
     constexpr double shortest = 1e-9;
     const double probeSeconds = std::max(measuredSpan(spans).seconds(), shortest);
+    const bool obeyCount = settings_.loopCount && !measuresLatency(legs_.front().transfer.operation);
     // A network's first message sets up the connection. After that, grow the probe until it can be trusted.
-    if (network_ && (++probes_ == 1 || (probeSeconds < networkProbeSeconds &&
-                                        amounts_.front().copies < mostNetworkProbeCopies))) {
+    if (network_ && !obeyCount &&
+        (++probes_ == 1 ||
+         (probeSeconds < networkProbeSeconds && amounts_.front().copies < mostNetworkProbeCopies))) {
         for (std::size_t leg = 0; leg < legs_.size() && probes_ > 1; ++leg) {
             const std::uint64_t bytes = legs_[leg].transfer.bytes;
             amounts_[leg].copies *= amounts_[leg].bytes == bytes ? 4 : 1;
@@ -140,8 +144,8 @@ void Sampler::recordProbe(std::span<const Span> spans) {
                 std::max(copySeconds, secondsPerByte(leg) * static_cast<double>(legs_[leg].transfer.bytes));
         }
     }
-    const double wanted = targetSeconds() / copySeconds;
-    const bool obeyCount = settings_.loopCount && !measuresLatency(legs_.front().transfer.operation);
+    const double wanted = targetSeconds(secondsPerByte(0)) / copySeconds;
+
     const double copies =
         obeyCount ? *settings_.loopCount : std::clamp(std::round(wanted), 1.0, mostCopies());
     const bool mayShorten = network_ && !settings_.loopCount && !settings_.bufferSizeGiven && wanted < 1;
@@ -217,12 +221,15 @@ double Sampler::valueOf(const Series& series, std::span<const Span> spans) const
     return bytes / (takeTurns_ ? measuredSpan(spans) : common).seconds() / billion;
 }
 
-double Sampler::targetSeconds() const {
-    if (network_) {
-        return legs_.front().transfer.operation == Operation::MpiPingPong ? pingPongSeconds : networkSeconds;
+double Sampler::targetSeconds(double secondsPerByte) const {
+    if (legs_.front().transfer.operation == Operation::MpiPingPong) {
+        return pingPongSeconds;
     }
     if (takeTurns_) {
         return takingTurnsSeconds;
+    }
+    if (network_) {
+        return std::clamp(networkSampleBytes * secondsPerByte, fastNetworkSeconds, slowNetworkSeconds);
     }
     return legs_.size() > 1 ? togetherSeconds : soloSeconds;
 }

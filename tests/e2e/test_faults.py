@@ -1,6 +1,6 @@
 """A fault costs only its own cells, and never hangs the job or gives a wrong number.
 
-NVBANDWIDTH_EXHAUSTIVE=1 fails every driver call of the sweeps' job in turn, which takes about an hour.
+NVBANDWIDTH_EXHAUSTIVE=1 fails every driver call of the sweeps' job in turn, which takes about ten minutes.
 """
 
 import contextlib
@@ -19,8 +19,7 @@ from .jobs import WRITE_CE, Job, assert_no_wrong_figure, assert_predicted, label
 from .text import parse_text
 
 PAIR = Job()
-SWEPT_COPIES = f"{QUICK} -t 36 41 45"  # Copy engine; SM both ways; multicast.
-SWEPT = f"{SWEPT_COPIES} multinode_device_to_device_mpi"
+SWEPT = f"{QUICK} -t 36 41 45 48"  # Copy engine; SM both ways; multicast; MPI.
 SHARDS = 4
 SAMPLES_PER_SHARD = 3
 SEVERAL = f"{QUICK} -t 35 36 37 38 39 40 41 42"
@@ -98,23 +97,13 @@ def assert_survives(launch, fault):
                 assert_predicted(PAIR, run, testcase["name"])
 
 
-def varied_calls(launch, rank):
-    """Most calls repeat one loop of the MPI pipeline, which would crowd the others out of a sample."""
-    before_loop = total_calls(launch, PAIR, SWEPT_COPIES, rank) + 50
-    total = total_calls(launch, PAIR, SWEPT, rank)
-    return [
-        call for call in range(1, total + 1) if call < before_loop or call > total - 150 or call % 29 == 0
-    ]
-
-
 @pytest.mark.parametrize("shard", [pytest.param(0, marks=pytest.mark.sanitize), *range(1, SHARDS)])
 @pytest.mark.parametrize("rank", [0, 1])
 @pytest.mark.parametrize("fault", ["fail", "sticky"])
 def test_any_driver_call_may_fail(launch, fault, rank, shard):
-    if os.environ.get("NVBANDWIDTH_EXHAUSTIVE"):
-        calls = range(1 + shard, total_calls(launch, PAIR, SWEPT, rank) + 1, SHARDS)
-    else:
-        calls = random.Random(f"{fault}:{rank}:{shard}").sample(varied_calls(launch, rank), SAMPLES_PER_SHARD)
+    calls = range(1 + shard, total_calls(launch, PAIR, SWEPT, rank) + 1, SHARDS)
+    if not os.environ.get("NVBANDWIDTH_EXHAUSTIVE"):
+        calls = random.Random(f"{fault}:{rank}:{shard}").sample(calls, SAMPLES_PER_SHARD)
     failures = []
     for call in calls:
         try:

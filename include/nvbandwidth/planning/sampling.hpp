@@ -76,7 +76,7 @@ private:
     [[nodiscard]] bool startedTogether(std::span<const Span> spans) const;
     [[nodiscard]] Span measuredSpan(std::span<const Span> spans) const;
     [[nodiscard]] double valueOf(const Series& series, std::span<const Span> spans) const;
-    [[nodiscard]] double targetSeconds() const;
+    [[nodiscard]] double targetSeconds(double secondsPerByte) const;
     [[nodiscard]] double mostCopies() const;
 
     const Settings& settings_;
