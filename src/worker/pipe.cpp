@@ -46,16 +46,20 @@ Pipe::Chunk Pipe::chunk(std::int64_t number) const {
 }
 
 bool Pipe::advance() {
-    // MPI forbids two receives into the same bytes at once.
-    const std::int64_t depth =
-        ring_ != nullptr ? stagingDepth : std::min<std::int64_t>(stagingDepth, chunksPerCopy_);
+    // MPI may finish all its messages in one call. With only half of the ring on the wire, the other half is
+    // then free for the next ones while the GPU copies. And MPI forbids two receives into the same bytes.
+    const std::int64_t window =
+        std::min<std::int64_t>(stagingDepth / 2, ring_ != nullptr ? total_ : chunksPerCopy_);
+    const std::int64_t depth = ring_ != nullptr ? stagingDepth : window;
     const std::int64_t before = begun_ + passed_ + finished_;
-    for (; begun_ < total_ && begun_ - finished_ < depth; ++begun_) {
+    for (; begun_ < total_ && begun_ - finished_ < depth && (sending_ || begun_ - passed_ < window);
+         ++begun_) {
         sending_ ? beginCopy(chunk(begun_)) : beginMessage(chunk(begun_));
     }
     // One chunk a call: MPI may do a whole message's work at once, and the GPU should have its next copy by
     // then.
-    if (passed_ < begun_ && (sending_ ? copyDone(chunk(passed_)) : messageDone(chunk(passed_)))) {
+    if (passed_ < begun_ &&
+        (sending_ ? passed_ - finished_ < window && copyDone(chunk(passed_)) : messageDone(chunk(passed_)))) {
         sending_ ? beginMessage(chunk(passed_)) : beginCopy(chunk(passed_));
         ++passed_;
     }

@@ -50,8 +50,8 @@ const RouteTable& routesTo(const Topology& topology, const FarEnd& end);
 Leg bind(const Topology& topology, const Settings& settings, const Plan& plan, const Transfer& transfer);
 
 // The pinned ring through which a rank stages what it sends, or receives, by MPI.
-inline constexpr std::uint64_t stagingChunkBytes = 4 * mebibyte;
-inline constexpr int stagingDepth = 4;
+inline constexpr std::uint64_t stagingChunkBytes = 2 * mebibyte;
+inline constexpr int stagingDepth = 8;
 BufferId stagingBuffer(GpuId gpu, bool sending);
 
 // A member's own share of a multicast region.
