@@ -18,7 +18,9 @@ struct Transfer {
 };
 
 Endpoint memberOf(const Span& span, std::size_t index) {
-    return span.place.members.empty() ? span.place : Endpoint{Endpoint::Kind::gpu, span.place.members[index]};
+    const Endpoint& place = span.place;
+    return place.members.empty() ? Endpoint{place.kind, place.gpu}
+                                 : Endpoint{Endpoint::Kind::gpu, place.members[index]};
 }
 
 void plantCorruption(const Cluster& cluster, const Transfer& transfer, bool accumulates) {
