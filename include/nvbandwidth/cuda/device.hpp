@@ -87,7 +87,7 @@ private:
     CUcontext context_ = nullptr;
     unsigned smCount_ = 0;
     std::uint64_t cacheBytes_ = 0;
-    [[maybe_unused]] bool nvlinkScheduling_ = false;
+    bool nvlinkScheduling_ = false;
     std::vector<CUfunction> kernels_;
     std::vector<CUstream> streams_;
     std::vector<CUevent> events_;
