@@ -5,6 +5,7 @@
 
 #include "building.hpp"
 #include "nvbandwidth/model/errors.hpp"
+#include "nvbandwidth/model/sizes.hpp"
 #include "nvbandwidth/testcases/testcase.hpp"
 
 namespace nvbandwidth {
@@ -33,7 +34,7 @@ public:
         constexpr std::uint64_t alignment = 4 * kibibyte;
         std::uint64_t& used = used_[{end.host, gpu, slot}];
         const Endpoint placed{end.host ? Memory::Host : Memory::Device, gpu, slot, used};
-        used += (bytes + alignment - 1) / alignment * alignment;
+        used += roundUp(bytes, alignment);
         return placed;
     }
     int countExecution(GpuId gpu) { return ++executions_[gpu]; }

@@ -32,12 +32,11 @@ std::string listFindings(const Report& report, bool (*wanted)(const Finding&)) {
         }
         std::vector<std::string> gpus(finding.gpus.size());
         std::ranges::transform(finding.gpus, gpus.begin(), [](int index) { return std::to_string(index); });
-        items.push_back(gpus.empty()
-                            ? finding.code
-                            : fmt::format("{} on GPU{} {}", finding.code, gpus.size() == 1 ? "" : "s",
-                                          analysis::listSome(gpus, ", ", 4)));
+        items.push_back(gpus.empty() ? finding.code
+                                     : fmt::format("{} on GPU{} {}", finding.code,
+                                                   gpus.size() == 1 ? "" : "s", listSome(gpus, ", ", 4)));
     }
-    return analysis::listSome(items, "; ");
+    return listSome(items, "; ");
 }
 
 // The report must have no verdict yet.
@@ -59,9 +58,9 @@ Verdict verdictOn(const Report& report) {
         objections.push_back(fmt::format("Too slow: {}.", slow));
     }
     if (!objections.empty()) {
-        return {false, analysis::listSome(objections, " ")};
+        return {false, listSome(objections, " ")};
     }
-    return {true, fmt::format("Nothing slow in {}.", analysis::counted(measured, "measured cell"))};
+    return {true, fmt::format("Nothing slow in {}.", counted(measured, "measured cell"))};
 }
 
 }  // namespace

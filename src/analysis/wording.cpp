@@ -7,18 +7,6 @@
 
 namespace nvbandwidth::analysis {
 
-std::string counted(std::size_t count, std::string_view noun) {
-    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
-std::string listSome(const std::vector<std::string>& items, std::string_view separator, std::size_t shown) {
-    std::string text;
-    for (std::size_t index = 0; index < std::min(items.size(), shown); ++index) {
-        text += fmt::format("{}{}", index == 0 ? "" : separator, items[index]);
-    }
-    return items.size() > shown ? fmt::format("{} and {} more", text, items.size() - shown) : text;
-}
-
 std::string nameCell(const Matrix& matrix, std::size_t index) {
     const std::size_t columns = std::max<std::size_t>(1, matrix.columns());
     return fmt::format("{} row {}, column {}", matrix.key, matrix.rowLabels.at(index / columns),

@@ -8,15 +8,9 @@
 #include <vector>
 
 #include "fleet.hpp"
+#include "nvbandwidth/model/words.hpp"
 
 namespace nvbandwidth::analysis {
-
-// "1 cell", "2 cells".
-std::string counted(std::size_t count, std::string_view noun);
-
-// "a, b, c and 4 more".
-std::string listSome(const std::vector<std::string>& items, std::string_view separator = ", ",
-                     std::size_t shown = 3);
 
 // "KEY row 1, column 2", with the labels that the matrix is printed with.
 std::string nameCell(const Matrix& matrix, std::size_t index);

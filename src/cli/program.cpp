@@ -11,6 +11,7 @@
 #include "inputs.hpp"
 #include "nvbandwidth/cluster/launcher.hpp"
 #include "nvbandwidth/model/errors.hpp"
+#include "nvbandwidth/model/words.hpp"
 #include "publisher.hpp"
 
 namespace nvbandwidth {
@@ -206,9 +207,7 @@ private:
         std::_Exit(static_cast<int>(ExitStatus::Failed));
     }
 
-    [[nodiscard]] std::string here() const {
-        return fmt::format(" on {}, rank = {}", hostName(), launch_.rank);
-    }
+    [[nodiscard]] std::string here() const { return onHostAndRank(hostName(), launch_.rank); }
 
     Invocation invocation_;
     Settings settings_;

@@ -8,6 +8,7 @@
 
 #include "nvbandwidth/cluster/launcher.hpp"
 #include "nvbandwidth/cluster/wire.hpp"
+#include "nvbandwidth/model/words.hpp"
 
 namespace nvbandwidth {
 namespace {
@@ -244,7 +245,7 @@ void Cluster::callRoll() {
 }
 
 std::string Cluster::onRank(int rank) const {
-    return fmt::format(" on {}, rank = {}", hosts_[rank].empty() ? "an unknown host" : hosts_[rank], rank);
+    return onHostAndRank(hosts_[rank].empty() ? "an unknown host" : hosts_[rank], rank);
 }
 
 }  // namespace nvbandwidth

@@ -20,10 +20,6 @@ std::optional<bool> kernelHasDmaBuf(const std::string& release) {
 
 }  // namespace
 
-bool inCluster(const Gpu& gpu) {
-    return gpu.links.fabric && !gpu.links.fabric->clusterUuid.empty();
-}
-
 bool builtForFabric(const Gpu& gpu) {
     // The data-centre modules from Hopper on. Their links say little: one alone in a virtual machine has
     // none.

@@ -28,9 +28,6 @@ inline constexpr std::string_view fabricManagerFix =
     "state "
     "Completed";
 
-// NVML puts it in an NVLink cluster that can span hosts.
-bool inCluster(const Gpu& gpu);
-
 // Whether it is a kind of GPU that is built into NVLink fabrics. IMEX is never mentioned for the others.
 bool builtForFabric(const Gpu& gpu);
 

@@ -51,7 +51,7 @@ public:
                         .severity = expected_ || forced ? Severity::Error : advice.severity,
                         .fix = advice.fix};
         finding.message =
-            fmt::format("{} for {} among {}: {}. {}", headline(forced), doctor::counted(pairs_, "pair"),
+            fmt::format("{} for {} among {}: {}. {}", headline(forced), counted(pairs_, "pair"),
                         doctor::gpusOn(topology_, incident.involved), advice.cause, whatWasTried());
         // A limit of the hardware is no GPU's fault, even where --route makes it an error.
         const bool blameless = advice.severity == Severity::Note && !expected_;

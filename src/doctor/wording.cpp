@@ -61,11 +61,7 @@ struct HostFamily {
 }  // namespace
 
 std::string listOf(const std::vector<std::string>& items, std::size_t most) {
-    std::string text;
-    for (std::size_t index = 0; index < std::min(most, items.size()); ++index) {
-        text += (index == 0 ? "" : ", ") + items[index];
-    }
-    return items.size() > most ? fmt::format("{} and {} more", text, items.size() - most) : text;
+    return listSome(items, ", ", most);
 }
 
 std::string rangesOf(std::vector<int> numbers) {
@@ -75,10 +71,6 @@ std::string rangesOf(std::vector<int> numbers) {
 std::string numbered(std::string_view noun, const std::vector<int>& numbers) {
     const bool several = std::ranges::any_of(numbers, [&](int number) { return number != numbers.front(); });
     return fmt::format("{}{} {}", noun, several ? "s" : "", rangesOf(numbers));
-}
-
-std::string counted(std::size_t count, std::string_view noun) {
-    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string foldHosts(const std::vector<std::string>& hosts) {

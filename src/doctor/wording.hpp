@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "nvbandwidth/model/topology.hpp"
+#include "nvbandwidth/model/words.hpp"
 
 // Lists for messages. Each stays short however large the job is.
 namespace nvbandwidth::doctor {
@@ -18,9 +19,6 @@ std::string rangesOf(std::vector<int> numbers);
 
 // "rank 3" or "ranks 0-3, 8".
 std::string numbered(std::string_view noun, const std::vector<int>& numbers);
-
-// "1 pair" or "12 pairs".
-std::string counted(std::size_t count, std::string_view noun);
 
 // "login, node[01-18]".
 std::string foldHosts(const std::vector<std::string>& hosts);

@@ -5,14 +5,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "nvbandwidth/model/words.hpp"
+
 namespace nvbandwidth {
-namespace {
-
-bool inNvLinkCluster(const Gpu& gpu) {
-    return gpu.links.fabric && !gpu.links.fabric->clusterUuid.empty();
-}
-
-}  // namespace
 
 std::vector<GpuId> Topology::rankGpus() const {
     std::vector<GpuId> ids(processes.size());
@@ -35,13 +30,13 @@ bool Topology::sameDevice(GpuId a, GpuId b) const {
 bool Topology::sameClique(GpuId a, GpuId b) const {
     const Gpu& first = gpus.at(a);
     const Gpu& second = gpus.at(b);
-    return inNvLinkCluster(first) && inNvLinkCluster(second) &&
+    return inCluster(first) && inCluster(second) &&
            first.links.fabric->clusterUuid == second.links.fabric->clusterUuid &&
            first.links.fabric->cliqueId == second.links.fabric->cliqueId;
 }
 
 bool Topology::differentCliques(GpuId a, GpuId b) const {
-    return inNvLinkCluster(gpus.at(a)) && inNvLinkCluster(gpus.at(b)) && !sameClique(a, b);
+    return inCluster(gpus.at(a)) && inCluster(gpus.at(b)) && !sameClique(a, b);
 }
 
 bool Topology::simulated() const {
@@ -64,7 +59,7 @@ std::string Topology::describe(GpuId gpu) const {
 }
 
 std::string Topology::onRank(int rank) const {
-    return fmt::format(" on {}, rank = {}", processes.at(rank).host, rank);
+    return onHostAndRank(processes.at(rank).host, rank);
 }
 
 LinkKind peerLink(const Topology& topology, GpuId a, GpuId b) {

@@ -18,15 +18,6 @@ std::string scriptBusId(const std::string& busId) {
 
 }  // namespace
 
-std::string joined(const std::vector<std::string>& parts, std::string_view separator) {
-    std::string text;
-    for (std::size_t i = 0; i < parts.size(); ++i) {
-        text += i == 0 ? "" : separator;
-        text += parts[i];
-    }
-    return text;
-}
-
 std::string cellText(const Cell& cell) {
     return cell.measured() ? fmt::format("{:.2f}", cell.value) : "N/A";
 }

@@ -8,13 +8,12 @@
 #include <vector>
 
 #include "nvbandwidth/model/report.hpp"
+#include "nvbandwidth/model/words.hpp"
 
 namespace nvbandwidth::output {
 
 inline constexpr std::string_view simulatedNotice =
     "These figures are SIMULATED: they come from a model of a cluster, and nothing was measured.";
-
-std::string joined(const std::vector<std::string>& parts, std::string_view separator);
 
 // Two decimals, or "N/A".
 std::string cellText(const Cell& cell);

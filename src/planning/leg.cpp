@@ -91,6 +91,12 @@ const RouteTable& routesTo(const Topology& topology, const FarEnd& end) {
     return end.host ? topology.hostRoutes : topology.deviceRoutes;
 }
 
+bool lacksRoute(const Topology& topology, const FarEnd& end) {
+    const RouteTable& routes = routesTo(topology, end);
+    return !routes.empty() && routes.at(end.accessor, end.owner).tried &&
+           routes.at(end.accessor, end.owner).route == Route::None;
+}
+
 Leg bind(const Topology& topology, const Settings& settings, const Plan& plan, const Transfer& transfer) {
     Leg leg{.transfer = transfer, .link = linkOf(topology, transfer), .team = teamOf(plan, transfer)};
     leg.route = leg.team != nullptr ? leg.team->route : routeOf(topology, settings, transfer);

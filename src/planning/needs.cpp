@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "nvbandwidth/model/sizes.hpp"
+
 namespace nvbandwidth {
 namespace {
 
@@ -62,7 +64,7 @@ std::optional<std::string> shortfall(const Topology& topology, const BufferSizes
     std::map<std::string, std::uint64_t> onGpus;
     std::map<std::string, std::uint64_t> onHosts;
     for (const auto& [buffer, bytes] : buffers) {
-        const std::uint64_t rounded = (bytes + pageBytes - 1) / pageBytes * pageBytes;
+        const std::uint64_t rounded = roundUp(bytes, pageBytes);
         if (buffer.memory == Memory::Device || buffer.memory == Memory::Backing) {
             onGpus[topology.gpus[buffer.gpu].uuid] += rounded;
         } else if (buffer.memory != Memory::Multicast) {

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "nvbandwidth/model/statistics.hpp"
+#include "nvbandwidth/planning/cells.hpp"
 
 namespace nvbandwidth {
 namespace {
@@ -269,7 +270,7 @@ bool Sampler::finished() const {
 
 void Sampler::fill(std::vector<Matrix>& matrices) const {
     for (const Series& series : series_) {
-        Cell& cell = matrices[series.cell.matrix].at(series.cell.row, series.cell.column);
+        Cell& cell = cellAt(matrices, series.cell);
         if (cell.state == CellState::Failed) {
             continue;  // A later measurement does not undo a failure, and a total may have lost a transfer.
         }

@@ -84,7 +84,7 @@ std::vector<LegGroup> Executor::bindBatch(std::size_t index, const Tally& tally,
             Leg leg = bind(topology, tally.settings, tally.plan, transfer);
             // A pair that was not tried has a GPU that is out. That fails its cells, so it stays in.
             const auto far = leg.route == Route::None ? farEndOf(topology, transfer) : std::nullopt;
-            if (far && routesTo(topology, *far).at(far->accessor, far->owner).tried) {
+            if (far && lacksRoute(topology, *far)) {
                 missing.emplace_back(std::move(leg),
                                      whyNoRoute(topology, routesTo(topology, *far), far->accessor, far->owner,
                                                 tally.settings.route));

@@ -29,12 +29,6 @@ struct Reach {
     }
 };
 
-bool lacksRoute(const Topology& topology, const FarEnd& end) {
-    const RouteTable& routes = routesTo(topology, end);
-    return !routes.empty() && routes.at(end.accessor, end.owner).tried &&
-           routes.at(end.accessor, end.owner).route == Route::None;
-}
-
 Reach reachOf(const Topology& topology, const Plan& plan) {
     Reach reach;
     forEachGroup(plan, [&](const Group& group) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "nvbandwidth/cuda/device.hpp"
+#include "nvbandwidth/model/sizes.hpp"
 
 namespace nvbandwidth {
 
@@ -14,9 +15,5 @@ struct Mapping {
     CUmemGenericAllocationHandle handle = 0;  // Only of memory from cuMemCreate or cuMulticastCreate.
     Cleanup cleanup;
 };
-
-constexpr std::uint64_t roundUp(std::uint64_t bytes, std::uint64_t unit) {
-    return (bytes + unit - 1) / unit * unit;
-}
 
 }  // namespace nvbandwidth

@@ -118,4 +118,9 @@ struct Gpu {
     }
 };
 
+// NVML puts it in an NVLink cluster that can span hosts.
+inline bool inCluster(const Gpu& gpu) {
+    return gpu.links.fabric && !gpu.links.fabric->clusterUuid.empty();
+}
+
 }  // namespace nvbandwidth

@@ -59,7 +59,7 @@ struct Topology {
 
     // "GPU 3 (node-a, device 1, GPU-..., 0000:19:00.0)".
     [[nodiscard]] std::string describe(GpuId gpu) const;
-    // " on HOST, rank = N", the words by which scripts find the rank at fault.
+    // onHostAndRank, with the rank's host.
     [[nodiscard]] std::string onRank(int rank) const;
 };
 

@@ -46,6 +46,9 @@ struct FarEnd {
 std::optional<FarEnd> farEndOf(const Topology& topology, const Transfer& transfer);
 const RouteTable& routesTo(const Topology& topology, const FarEnd& end);
 
+// It was tried, and no route works.
+bool lacksRoute(const Topology& topology, const FarEnd& end);
+
 // The leg points into `plan`.
 Leg bind(const Topology& topology, const Settings& settings, const Plan& plan, const Transfer& transfer);
 
